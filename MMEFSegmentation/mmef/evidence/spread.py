@@ -1,0 +1,51 @@
+"""How dropout samples of the fused probability differ: the four maps of MCU-Net."""
+
+from dataclasses import dataclass
+
+from mmef.evidence.arrays import Array, library
+
+DROPOUT_MAPS = ("aleatoric", "epistemic", "entropy", "mutual_information")
+
+
+@dataclass
+class SampleSpread:
+    """Running statistics, whose size does not depend on the number of samples."""
+
+    count: int
+    mean: Array
+    """(K, ...): the mean probability."""
+    squared_deviation: Array
+    """(...): summed over samples and classes."""
+    entropy_sum: Array
+
+    @staticmethod
+    def of(probabilities: Array) -> "SampleSpread":
+        """Summarise a batch of samples (K, N, ...)."""
+        mean = probabilities.mean(1)
+        deviation = probabilities - mean[:, None]
+        squared = (deviation * deviation).sum(0).sum(0)
+        return SampleSpread(probabilities.shape[1], mean, squared, _entropy(probabilities).sum(0))
+
+    def __add__(self, other: "SampleSpread") -> "SampleSpread":
+        # Deviations rather than sums of squares, which would lose a small variance to rounding.
+        count, gap = self.count + other.count, other.mean - self.mean
+        between = (gap * gap).sum(0) * (self.count * other.count / count)
+        return SampleSpread(
+            count,
+            self.mean + gap * (other.count / count),
+            self.squared_deviation + other.squared_deviation + between,
+            self.entropy_sum + other.entropy_sum,
+        )
+
+    def maps(self) -> dict[str, Array]:
+        """Aleatoric and epistemic are summed over classes. Entropies are in nats."""
+        epistemic = self.squared_deviation / self.count
+        aleatoric = (self.mean * (1 - self.mean)).sum(0) - epistemic
+        entropy = _entropy(self.mean)
+        information = entropy - self.entropy_sum / self.count
+        values = (aleatoric, epistemic, entropy, information)
+        return {name: value.clip(0, None) for name, value in zip(DROPOUT_MAPS, values, strict=True)}
+
+
+def _entropy(probability: Array) -> Array:
+    return -(probability * library(probability).log(probability.clip(1e-30, None))).sum(0)
