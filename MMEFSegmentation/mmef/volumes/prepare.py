@@ -1,0 +1,110 @@
+"""An input image -> what its network sees."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from mmef.errors import InputError
+from mmef.model.card import Modality
+from mmef.volumes.box import SLAB_VOXELS, Box, occupied_planes
+from mmef.volumes.grid import Grid
+from mmef.volumes.resample import resample, support
+
+MAX_MODEL_VOXELS = 2**26
+"""On the model's grid. A head-to-toe scan at 2.5 mm is within it."""
+
+Scale = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One modality, normalised, on a box of a lattice. A voxel without signal is exactly 0."""
+
+    voxels: np.ndarray
+    box: Box
+    input_grid: Grid
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """An image averaged into a lattice's voxels, and the share of each that holds signal."""
+
+    values: np.ndarray
+    coverage: np.ndarray
+    box: Box
+    input_grid: Grid
+
+    def normalised(self, scale: Scale) -> Scan:
+        voxels = (scale(self.values) * self.coverage).astype(np.float32)
+        voxels[(voxels == 0) & (self.coverage > 0)] = 1e-4
+        return Scan(voxels, self.box, self.input_grid)
+
+
+def prepare(image: sitk.Image, modality: Modality, lattice: Grid) -> Scan:
+    averaged = average(image, modality, lattice)
+    return averaged.normalised(intensity_scale(averaged, modality))
+
+
+def average(image: sitk.Image, modality: Modality, lattice: Grid) -> Averaged:
+    grid, voxels = Grid.of(image), sitk.GetArrayViewFromImage(image)
+    box = lattice.box_covering(grid)
+    if box.voxels > MAX_MODEL_VOXELS:
+        extent = " × ".join(f"{length:.0f}" for length in np.multiply(grid.size, grid.spacing))
+        raise InputError(
+            f"The image spans {extent} mm, which is over the limit of {MAX_MODEL_VOXELS:,} voxels "
+            "at the model's spacing. Check the spacing in its header, or crop it."
+        )
+
+    blank = _padding_value(voxels) if modality.masked else None
+    # A plane of nothing but zeros is padding or a lost slice, even where 0 is a valid value.
+    planes = None if modality.masked else occupied_planes(voxels)
+    total, coverage = np.zeros((2, *box.shape), np.float32)
+    for slab in box.slabs(SLAB_VOXELS * box.voxels / voxels.size):
+        target = lattice.cropped(slab)
+        needed = support(grid, target)
+        piece, source = voxels[needed.slices], grid.cropped(needed)
+        signal = np.isfinite(piece)
+        if planes is None:
+            signal &= piece != blank
+        else:
+            z, y, x = (axis[span] for axis, span in zip(planes, needed.slices, strict=True))
+            signal &= z[:, None, None] & (y[:, None] & x)
+        total[slab.within(box)] = resample(np.where(signal, piece, 0), source, target)
+        coverage[slab.within(box)] = resample(signal, source, target)
+
+    tight = Box.around(coverage > 0)
+    total, coverage = total[tight.slices], coverage[tight.slices]
+    values = np.divide(total, coverage, out=np.zeros_like(total), where=coverage > 0)
+    present = values[coverage > 0]
+    if not present.size or np.ptp(present) <= 1e-5 * np.abs(present).max():
+        raise InputError("The image is blank. Check the file, or leave this modality out.")
+    if min(tight.shape) < 4:
+        raise InputError(
+            "The image is under four voxels across at the model's spacing. "
+            "Give the whole series, and check that its header has the spacing in millimetres."
+        )
+    return Averaged(values, coverage, tight.shifted(box.start), grid)
+
+
+def intensity_scale(averaged: Averaged, modality: Modality) -> Scale:
+    """The function that brings a modality's values to about unit spread."""
+    if modality.normalisation == "log":
+        return lambda values: np.log1p(np.maximum(values, 0))
+    if modality.window:
+        low, high = modality.window
+        return lambda values: (np.clip(values, low, high) - low) * (4 / (high - low)) - 2
+
+    # Percentiles, because a large tumour would shift a mean and inflate a standard deviation.
+    inside = averaged.values[averaged.coverage > averaged.coverage.max() / 2]
+    lower, median, upper = np.percentile(inside, [16, 50, 84]).tolist()
+    spread = (upper - lower) / 2 or float(averaged.values[averaged.coverage > 0].std())
+    return lambda values: np.clip((values - median) / spread, -20, 20)
+
+
+def _padding_value(voxels: np.ndarray) -> float:
+    """What fills the space round the anatomy: 0, unless the image was rescaled after masking."""
+    corners = np.nan_to_num(voxels[np.ix_(*[[0, -1]] * 3)])
+    values, counts = np.unique(corners, return_counts=True)
+    return values[counts.argmax()] if counts.max() >= 4 else 0

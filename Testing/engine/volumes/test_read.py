@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from mmef import InputError, read_volume
+from mmef.volumes import read
+from support import voxels
+
+SUFFIXES = [".nii.gz", ".nii", ".nrrd", ".mha"]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_formats_and_awkward_paths(tmp_path, images, suffix):
+    path = tmp_path / f"Zoë's scan 1{suffix}"
+    sitk.WriteImage(images["a"], path)
+    found = read_volume(path)
+    np.testing.assert_array_equal(voxels(found), voxels(images["a"]))
+    assert found.GetOrigin() == pytest.approx(images["a"].GetOrigin())
+
+
+@pytest.mark.parametrize("name", ["SCAN.NII.GZ", "SCAN.NII", "scan.NRRD", "SCAN.MHA"])
+def test_letter_case_of_the_suffix_does_not_matter(tmp_path, images, name):
+    sitk.WriteImage(images["a"], tmp_path / name.lower())
+    path = (tmp_path / name.lower()).rename(tmp_path / name)
+    np.testing.assert_array_equal(voxels(read_volume(path)), voxels(images["a"]))
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_file_cut_short_is_refused(tmp_path, images, suffix):
+    path = tmp_path / f"scan{suffix}"
+    sitk.WriteImage(images["a"], path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(InputError, match="damaged"):
+        read_volume(path)
+
+
+def test_an_uncompressed_namesake_is_never_read_in_place_of_a_file(tmp_path, images):
+    for name in ("scan.nii.gz", "scan.nii"):
+        sitk.WriteImage(images["a"], tmp_path / name)
+    np.testing.assert_array_equal(
+        voxels(read_volume(tmp_path / "scan.nii.gz")), voxels(images["a"])
+    )
+    sitk.WriteImage(images["b"], tmp_path / "scan.nii")
+    with pytest.raises(InputError, match="lies beside it"):
+        read_volume(tmp_path / "scan.nii.gz")
+
+
+def test_one_channel_of_a_4d_file(tmp_path, images):
+    path = tmp_path / "stack.nii.gz"
+    sitk.WriteImage(sitk.JoinSeries([images["a"], images["b"]]), path)
+    second = read_volume(path, channel=1)
+    np.testing.assert_array_equal(voxels(second), voxels(images["b"]))
+    assert second.GetOrigin() == pytest.approx(images["b"].GetOrigin())
+    with pytest.raises(InputError, match="2 values per voxel"):
+        read_volume(path)
+    with pytest.raises(InputError, match="3 volumes or more"):
+        read_volume(path, channel=2)
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("missing.nii", "does not exist"),
+        (".", "is a folder"),
+        (__file__, "not a NIfTI"),
+        (np.zeros((4, 4, 4)), "no geometry"),
+        (sitk.Image(8, 8, sitk.sitkUInt8), "not a 3D volume"),
+        (sitk.Image([8, 8, 8], sitk.sitkVectorUInt8, 3), "3 values per voxel"),
+        (sitk.Image([8, 8, 8], sitk.sitkComplexFloat32), "values per voxel"),
+    ],
+)
+def test_unusable_sources_are_named(source, cause):
+    with pytest.raises(InputError, match=cause):
+        read_volume(source)
+
+
+def test_the_limit_is_applied_to_the_header_alone(tmp_path):
+    path = tmp_path / "huge.nrrd"
+    path.write_text(
+        "NRRD0004\ntype: short\ndimension: 3\n"
+        "sizes: 2048 2048 2048\nendian: little\nencoding: raw\n\n"
+    )
+    with pytest.raises(InputError, match=f"{read.MAX_VOXELS:,}"):
+        read_volume(path)
