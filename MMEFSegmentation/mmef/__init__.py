@@ -1,0 +1,26 @@
+"""Multimodal tumour segmentation with evidential fusion and Monte Carlo dropout.
+
+Research software, not a medical device. Importing it does not load torch.
+"""
+
+from mmef import evidence
+from mmef.errors import InputError
+from mmef.inference.segment import segment
+from mmef.model.file import Model, load_model, shipped_models
+from mmef.result.folder import load_result
+from mmef.result.result import Result
+from mmef.version import VERSION
+from mmef.volumes.read import read_volume
+
+__version__ = VERSION
+__all__ = [
+    "InputError",
+    "Model",
+    "Result",
+    "evidence",
+    "load_model",
+    "load_result",
+    "read_volume",
+    "segment",
+    "shipped_models",
+]

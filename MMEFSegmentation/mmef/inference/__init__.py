@@ -1,0 +1,1 @@
+"""Running a model: prepared volumes -> masses per modality -> Result."""

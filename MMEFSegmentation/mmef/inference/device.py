@@ -1,0 +1,46 @@
+"""Choosing where the networks run, and being able to say why."""
+
+import re
+from dataclasses import dataclass
+
+import torch
+
+from mmef.records import require
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    reason: str
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.name != "cpu"
+
+
+def choose_device(request: str = "auto") -> Device:
+    request = str(request).casefold()
+    require(
+        re.fullmatch(r"auto|cpu|cuda(:\d+)?", request),
+        f"There is no device {request!r}. Use auto, cpu, cuda or cuda:N.",
+    )
+    if request == "cpu":
+        return Device("cpu", "the CPU was asked for")
+    name = "cuda" if request == "auto" else request
+    if problem := _cuda_problem(name):
+        require(request == "auto", f"{name} cannot be used: {problem}. Use the device auto or cpu.")
+        return Device("cpu", problem)
+    return Device(name, f"{torch.cuda.get_device_name(name)} passed a trial convolution")
+
+
+def _cuda_problem(name: str) -> str | None:
+    if not torch.backends.cuda.is_built():
+        return f"torch {torch.__version__} was built without CUDA"
+    if not torch.cuda.is_available():
+        return "no NVIDIA GPU with a working driver was found"
+    try:  # A build that is too old for the card reports it as available, and then fails.
+        trial = torch.ones(1, 1, 3, 3, 3, device=name, dtype=torch.float16)
+        torch.nn.functional.conv3d(trial, trial).item()
+    except RuntimeError as error:
+        return f"a trial convolution on the GPU failed ({str(error).splitlines()[0]})"
+    return None

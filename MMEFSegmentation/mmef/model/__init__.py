@@ -1,0 +1,1 @@
+"""A model is data: one file with a card and weights. Nothing here loads torch."""

@@ -1,0 +1,210 @@
+"""The card: all that the code knows about a model."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from mmef.errors import InputError
+from mmef.evidence.fusion import MAX_CLASSES
+from mmef.records import require
+from mmef.volumes.grid import Grid
+
+Value = TypeVar("Value")
+
+BETA_MEANING = (
+    "How far the model trusts each modality to rule a class out, from 0 to 1. "
+    "It is a property of the model, not of the patient."
+)
+
+
+@dataclass(frozen=True)
+class Modality:
+    name: str
+    normalisation: Literal["robust", "window", "log"]
+    title: str = ""
+    aliases: tuple[str, ...] = ()
+    preferred_file: str | None = None
+    """The alias to take where a case's folder holds this modality under several."""
+    units: str = "arbitrary"
+    window: tuple[float, float] | None = None
+    masked: bool = False
+    """Whether a constant fill, as skull stripping leaves, stands for "no signal"."""
+
+    def __post_init__(self) -> None:
+        require(
+            re.fullmatch(r"[a-z][a-z0-9]*", self.name),
+            f"The modality name {self.name!r} must be lower-case letters and digits.",
+        )
+        require(
+            (self.normalisation == "window") == (self.window is not None),
+            f"Give {self.name} a 'window' if, and only if, its normalisation is \"window\".",
+        )
+        require(
+            self.window is None or self.window[0] < self.window[1],
+            f"The window of {self.name} must be [lowest, highest].",
+        )
+
+    @property
+    def display_name(self) -> str:
+        return self.title or self.name
+
+    @property
+    def spellings(self) -> set[str]:
+        return {name.casefold() for name in (self.name, *self.aliases)}
+
+
+@dataclass(frozen=True)
+class TissueClass:
+    name: str
+    label: int
+    colour: tuple[int, int, int] = (255, 90, 200)
+    code: tuple[str, str, str] | None = None
+    """Coding scheme, value and meaning, as in DICOM."""
+    aliases: tuple[str, ...] = ()
+    """Its names in other data sets."""
+    other_labels: tuple[int, ...] = ()
+    """Its values in other data sets that do not name their labels."""
+    least_ml: float = 0.0
+    """If a case has less of this class in all, it is given to the next most probable class."""
+
+
+@dataclass(frozen=True)
+class Architecture:
+    network: Literal["pyramid", "unet", "dynunet"] = "pyramid"
+    widths: tuple[int, ...] = (16, 32, 48, 64)
+    """Channels at each level. Every level halves the resolution."""
+    dropout: float = 0.1
+    prototypes: Literal["corners", "random"] = "corners"
+
+    def __post_init__(self) -> None:
+        require(
+            3 <= len(self.widths) <= 6 and all(1 <= width <= 512 for width in self.widths),
+            "'widths' must hold 3 to 6 channel counts, each from 1 to 512.",
+        )
+        require(0 <= self.dropout < 1, "'dropout' must be at least 0 and below 1.")
+
+    @property
+    def stride(self) -> int:
+        """The sides of a network's input must be multiples of this."""
+        return int(2 ** (len(self.widths) - 1))
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    modalities: tuple[Modality, ...]
+    classes: tuple[TissueClass, ...]
+    """The background comes first."""
+    spacing: tuple[float, float, float]
+    """Millimetres along left-right, front-back and foot-head."""
+    regions: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """Named sets of labels that are scored together. Without any, each class is a region."""
+    least_lesion_ml: float = 0.0
+    """Smaller specks are left out of the segmentation. They stay in the probabilities and maps."""
+    calibration_box: Literal["tumour", "image"] = "tumour"
+    """Whose bounding box calibration is measured in."""
+    architecture: Architecture = Architecture()
+    description: str = ""
+    valid_input: str = ""
+    limits: str = ""
+    training_data: str = ""
+    licence: str = "Research use only."
+    beta: tuple[tuple[float, ...], ...] = ()
+    """Learned reliabilities, modality by class. Empty in a recipe."""
+    accuracy: dict[str, dict[str, float]] = field(default_factory=dict)
+    """Measured figures, by the set of cases that they were measured on."""
+
+    def __post_init__(self) -> None:
+        labels, spellings = self.labels, [s for m in self.modalities for s in m.spellings]
+        require(
+            re.fullmatch(r"\w[\w.-]*", self.name),
+            f"The model name {self.name!r} must be letters, digits, dots and hyphens.",
+        )
+        require(self.modalities, "A model needs at least one modality.")
+        require(len(set(spellings)) == len(spellings), "Modalities must not share a name or alias.")
+        require(2 <= len(labels) <= MAX_CLASSES, f"A model needs 2 to {MAX_CLASSES} classes.")
+        require(labels[0] == 0, "The first class must be the background, with label 0.")
+        require(all(0 <= label <= 255 for label in labels), "Labels must be from 0 to 255.")
+        require(
+            len(set(labels)) == len(set(self.class_names)) == len(labels),
+            "Classes must not share a name or a label.",
+        )
+        values = [*labels, *(label for tissue in self.classes for label in tissue.other_labels)]
+        require(len(set(values)) == len(values), "'other_labels' must not repeat a label.")
+        require(
+            all(0 <= part <= 255 for tissue in self.classes for part in tissue.colour),
+            "A 'colour' is red, green and blue, each from 0 to 255.",
+        )
+        require("mean" not in self.regions, "A region cannot be called 'mean'. Rename it.")
+        require(min(self.spacing) > 0, "'spacing' must be positive, in millimetres.")
+        for region, members in self.regions.items():
+            require(
+                members and set(members) <= set(labels[1:]),
+                f"Region {region} must list some of the labels {labels[1:]}.",
+            )
+        if self.beta:
+            self.checked_beta(self.beta)
+
+    @property
+    def modality_names(self) -> tuple[str, ...]:
+        return tuple(modality.name for modality in self.modalities)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return tuple(tissue.name for tissue in self.classes)
+
+    @property
+    def labels(self) -> tuple[int, ...]:
+        return tuple(tissue.label for tissue in self.classes)
+
+    @property
+    def scored_regions(self) -> dict[str, tuple[int, ...]]:
+        return self.regions or {tissue.name: (tissue.label,) for tissue in self.classes[1:]}
+
+    @property
+    def lattice(self) -> Grid:
+        return Grid.lattice(self.spacing)
+
+    def modality(self, name: str) -> Modality:
+        """Find a modality by its name or an alias, in any letter case."""
+        for modality in self.modalities:
+            if str(name).strip().casefold() in modality.spellings:
+                return modality
+        raise InputError(
+            f"{self.name} has no modality {name!r}. Use {', '.join(self.modality_names)}."
+        )
+
+    def by_modality(self, given: Mapping[str, Value | None]) -> dict[str, Value]:
+        """The entries that are not None, under the modalities' own names and in their order."""
+        found: dict[str, Value] = {}
+        for spelling, value in given.items():
+            name = self.modality(spelling).name
+            if value is not None:
+                require(name not in found, f"{name} is given twice. Give each modality once.")
+                found[name] = value
+        require(
+            found, f"No modality is given. Give at least one of {', '.join(self.modality_names)}."
+        )
+        return {name: found[name] for name in self.modality_names if name in found}
+
+    def class_index(self, name: str) -> int:
+        for index, known in enumerate(self.class_names):
+            if known.casefold() == str(name).casefold():
+                return index
+        raise InputError(f"{self.name} has no class {name!r}. Use {', '.join(self.class_names)}.")
+
+    def checked_beta(self, beta: object) -> np.ndarray:
+        rows, columns = len(self.modalities), len(self.classes)
+        message = (
+            f"β must be a {rows} × {columns} table of numbers from 0 to 1: "
+            "a row for each of the model's modalities and a column for each class."
+        )
+        try:
+            table = np.array(beta, float)
+        except (TypeError, ValueError) as error:
+            raise InputError(message) from error
+        require(table.shape == (rows, columns) and ((table >= 0) & (table <= 1)).all(), message)
+        return table

@@ -1,0 +1,1 @@
+"""What a run leaves: masses, their fusion, and its files. Nothing here loads torch."""

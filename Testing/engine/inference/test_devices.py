@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+import torch
+
+import mmef
+from mmef.evaluation.overlap import dice
+from mmef.inference import fallback
+from mmef.inference.device import Device, choose_device
+from mmef.training.recipe import load_recipe
+from mmef.training.trainer import train
+from support import RECIPE, ball_case, voxels
+
+needs_gpu = pytest.mark.skipif(not choose_device().is_cuda, reason="there is no working CUDA GPU")
+
+
+def test_the_result_says_where_it_ran_and_why(model, images):
+    run = mmef.segment(model, images, samples=0, device="CPU").run
+    assert (run.device, run.device_reason) == ("cpu", "the CPU was asked for")
+
+
+def test_a_gpu_that_fails_its_trial_is_not_used(monkeypatch):
+    def fail(*arguments, **keywords):
+        raise RuntimeError("no kernel image is available\nmore lines")
+
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", fail)
+    device = choose_device()
+    assert device.name == "cpu"
+    assert "no kernel image" in device.reason
+    with pytest.raises(mmef.InputError, match="cuda cannot be used"):
+        choose_device("cuda")
+
+
+def test_a_full_gpu_leads_to_smaller_tiles_and_then_the_cpu(monkeypatch):
+    attempts = []
+
+    def job(sampler):
+        attempts.append(sampler)
+        if sampler[0].is_cuda:
+            raise torch.OutOfMemoryError
+        return sampler[0].reason
+
+    monkeypatch.setattr(fallback, "Sampler", lambda model, scans, device, budget: (device, budget))
+    assert "ran out of memory" in fallback.with_fallback(job, None, {}, Device("cuda", ""))
+    assert [device.name for device, _ in attempts] == ["cuda", "cuda", "cpu"]
+    assert attempts[1][1].tile < attempts[0][1].tile
+
+
+@needs_gpu
+def test_cuda_matches_the_cpu_within_4_gb(phantom):
+    torch.cuda.reset_peak_memory_stats()
+    gpu = mmef.segment("brain-glioma", phantom.images, device="cuda")
+    assert gpu.run.device == "cuda"
+    assert torch.cuda.max_memory_reserved() < 4e9
+    cpu, other = (
+        mmef.segment("brain-glioma", phantom.images, device="cpu", seed=s) for s in (0, 1)
+    )
+    for label in gpu.card.labels[1:]:
+        assert dice(voxels(gpu.segmentation) == label, voxels(cpu.segmentation) == label) > 0.995
+    for name in cpu.maps:
+        gaps = [np.abs(voxels(r.maps[name]) - voxels(cpu.maps[name])).mean() for r in (gpu, other)]
+        assert gaps[0] < gaps[1]
+
+
+@needs_gpu
+def test_a_really_full_gpu_falls_back(model, images):
+    torch.cuda.empty_cache()
+    chosen = choose_device("cuda")
+    scans = mmef.inference.inputs.prepare_inputs(model.card, images)
+
+    def job(sampler):
+        torch.empty(10**6 if sampler.device.is_cuda else 1, 10**6, device=sampler.device.name)
+        return sampler.device.name
+
+    assert fallback.with_fallback(job, model, scans, chosen) == "cpu"
+
+
+@needs_gpu
+def test_training_on_cuda_learns(tmp_path):
+    for seed in range(4):
+        ball_case(seed).save(tmp_path / "data" / str(seed))
+    (tmp_path / "recipe.toml").write_text(RECIPE)
+    recipe = load_recipe(tmp_path / "recipe.toml")
+    [path] = train(recipe, tmp_path / "data", tmp_path / "run", device="cuda")
+    [dice_by_region] = mmef.load_model(path).card.accuracy.values()
+    assert dice_by_region["mean"] > 0.8
