@@ -1,0 +1,93 @@
+"""Data sets with a dataset.json: nnU-Net's raw format and the Decathlon's."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from mmef.cases.case import Case, VolumeFile
+from mmef.errors import InputError
+from mmef.model.card import Card
+from mmef.records import require
+from mmef.volumes.read import volume_stem
+
+DESCRIPTION = "dataset.json"
+
+
+def described_cases(root: Path, card: Card) -> list[Case]:
+    try:
+        description = json.loads((root / DESCRIPTION).read_bytes())
+        names = description.get("channel_names") or description["modality"]
+        channels = _channels(names, card)
+        relabel = _relabelling(description["labels"], card)
+    except InputError as error:
+        raise InputError(f"{root / DESCRIPTION} does not fit {card.name}. {error}") from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{root / DESCRIPTION} cannot be read ({error}). It must be JSON with 'labels', "
+            "and with 'channel_names' or 'modality'."
+        ) from error
+
+    cases = []
+    for labels in sorted((root / "labelsTr").glob("*")):
+        if name := volume_stem(labels.name):
+            stacked, suffix = root / "imagesTr" / labels.name, labels.name.removeprefix(name)
+            images = {
+                modality: VolumeFile(stacked, channel if len(names) > 1 else None)
+                if stacked.exists()
+                else VolumeFile(stacked.with_name(f"{name}_{channel:04d}{suffix}"))
+                for modality, channel in channels.items()
+            }
+            cases.append(Case(name, name, images, labels, relabel))
+    return cases
+
+
+def _channels(names: Mapping[str, str], card: Card) -> dict[str, int]:
+    """Channels that the model has no use for are left out, unless one of its own is missing."""
+    known = {spelling for modality in card.modalities for spelling in modality.spellings}
+    used = {name: int(index) for index, name in names.items() if name.casefold() in known}
+    require(
+        len(used) in (len(names), len(card.modalities)),
+        f"Its channels are {', '.join(names.values())}, and the model takes "
+        f"{', '.join(card.modality_names)}. Rename the channels, or add 'aliases' to the recipe.",
+    )
+    return card.by_modality(used)
+
+
+def _relabelling(labels: Mapping[str, Any], card: Card) -> dict[int, int]:
+    """By meaning, never by value: 1 is oedema in one glioma set and necrosis in the next."""
+    if any(isinstance(value, list) for value in labels.values()):
+        regions = [value if isinstance(value, list) else [value] for value in labels.values()]
+        return _by_nesting([region for region in regions if region != [0]], card)
+    if all(key.isdigit() for key in labels):  # The Decathlon's way round.
+        labels = {name: value for value, name in labels.items()}
+    names = {int(value): name for name, value in labels.items() if int(value)}
+    if len(names) == 1 and len(card.classes) == 2:
+        return {0: 0, min(names): card.labels[1]}
+    known = {_letters(name): t.label for t in card.classes for name in (t.name, *t.aliases)}
+    for name in names.values():
+        require(
+            _letters(name) in known,
+            f"Its label {name!r} is none of {', '.join(card.class_names)}. "
+            "Rename it, or add it to the 'aliases' of a class in the recipe.",
+        )
+    return {0: 0} | {value: known[_letters(name)] for value, name in names.items()}
+
+
+def _by_nesting(regions: Collection[Collection[int]], card: Card) -> dict[int, int]:
+    """nnU-Net can name regions in place of labels. A label is then known by those it lies in."""
+
+    def nesting(regions: Collection[Collection[int]]) -> dict[tuple[int, ...], int]:
+        values = {value for region in regions for value in region}
+        found = {tuple(sorted(len(r) for r in regions if value in r)): value for value in values}
+        require(len(found) == len(values), "Its regions do not tell the labels apart. Name each.")
+        return found
+
+    theirs, ours = nesting(regions), nesting(card.scored_regions.values())
+    require(theirs.keys() == ours.keys(), "Its regions are not the model's. Name each label.")
+    return {0: 0} | {value: ours[key] for key, value in theirs.items()}
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())

@@ -1,0 +1,37 @@
+"""Unequal margins. A data set that was cropped evenly round its tumours gives the answer away."""
+
+import zlib
+
+import numpy as np
+import SimpleITK as sitk
+
+from mmef.cases.case import Case, LoadedCase
+from mmef.volumes.box import Box
+from mmef.volumes.grid import Grid
+
+
+def cut_box(grid: Grid, tumour: Box, most_mm: float, rng: np.random.Generator) -> Box:
+    """What is left of `grid` after cutting up to `most_mm` off each side, never into the tumour."""
+    low, high = np.round(rng.uniform(0, most_mm, (2, 3)) / grid.spacing[::-1])
+    if not tumour.voxels:  # Keep the middle, so that something is left.
+        tumour = Box.between(np.multiply(grid.box.shape, 1 / 4), np.multiply(grid.box.shape, 3 / 4))
+    return Box.between(np.minimum(low, tumour.start), np.maximum(grid.box.stop - high, tumour.stop))
+
+
+def load_cut(case: Case, most_mm: float, seed: int = 0) -> LoadedCase:
+    """The case with margins that follow from the seed and its name alone."""
+    loaded = case.load()
+    if not most_mm:
+        return loaded
+    grid = Grid.of(loaded.labels)
+    tumour = Box.around(sitk.GetArrayViewFromImage(loaded.labels) != 0)
+    rng = np.random.default_rng([seed, zlib.crc32(case.name.encode())])
+    kept = grid.cropped(cut_box(grid, tumour, most_mm, rng))
+
+    def cropped(image: sitk.Image) -> sitk.Image:
+        box = Grid.of(image).box_covering(kept) & Grid.of(image).box
+        part: sitk.Image = image[box.slices[::-1]]
+        return part
+
+    images = {name: cropped(image) for name, image in loaded.images.items()}
+    return LoadedCase(images, cropped(loaded.labels))

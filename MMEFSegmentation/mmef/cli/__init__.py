@@ -1,0 +1,1 @@
+"""The `mmef` command: one file for each subcommand."""

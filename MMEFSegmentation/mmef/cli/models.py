@@ -1,0 +1,47 @@
+"""List the shipped models and recipes, or show one model's card."""
+
+import textwrap
+from argparse import ArgumentParser, Namespace
+
+from mmef.model.card import BETA_MEANING, Card
+from mmef.model.file import load_model, shipped_models
+from mmef.training.recipe import shipped_recipes
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", nargs="?", help="a model's name, or the path of its file")
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.model:
+        _show(load_model(arguments.model).card)
+        return
+    for name in shipped_models():
+        card = load_model(name).card
+        print(f"{name} ({', '.join(card.modality_names)})\n  {card.description}")
+    print(f"\nRecipes for `mmef train`: {', '.join(shipped_recipes())}")
+
+
+def _show(card: Card) -> None:
+    facts = {
+        card.name: card.description,
+        "Modalities": ", ".join(card.modality_names),
+        "Labels": ", ".join(f"{tissue.label} {tissue.name}" for tissue in card.classes),
+        "Spacing": " x ".join(f"{length:g}" for length in card.spacing) + " mm",
+        "Valid input": card.valid_input,
+        "Limits": card.limits,
+        "Training data": card.training_data,
+        "Licence": card.licence,
+        **{
+            cases: ", ".join(f"{name} {value:.3f}" for name, value in figures.items())
+            for cases, figures in card.accuracy.items()
+        },
+        "Reliability": BETA_MEANING,
+    }
+    for title, text in facts.items():
+        if text:
+            print(textwrap.fill(f"{title}: {text}", 100, subsequent_indent="  "))
+    width = max(map(len, card.modality_names + card.class_names)) + 2
+    print(" " * width + "".join(name.rjust(width) for name in card.class_names))
+    for name, row in zip(card.modality_names, card.beta, strict=True):
+        print(name.rjust(width) + "".join(f"{value:{width}.3f}" for value in row))

@@ -1,0 +1,67 @@
+"""Segment one case, and write its segmentation and uncertainty maps."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from mmef.cli.common import add_device, add_model, add_sampling, progress_bar
+from mmef.inference.segment import segment
+from mmef.progress import part_of
+from mmef.records import require
+from mmef.result.destination import check_destination
+from mmef.result.folder import FIXED_NAMES
+
+WRITING = 0.3
+"""About this share of the command's time goes into compressing the volumes."""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument(
+        "--input",
+        required=True,
+        action="extend",
+        nargs="+",
+        metavar="MODALITY=PATH",
+        help="a NIfTI, NRRD or MHA volume for each modality that you have",
+    )
+    parser.add_argument("--output", required=True, type=Path, help="the folder to write")
+    add_sampling(parser)
+    add_device(parser)
+    parser.add_argument(
+        "--probabilities", action="store_true", help="also write each class's probability"
+    )
+    parser.add_argument("--masses", action="store_true", help="also write each modality's masses")
+
+
+def run(arguments: Namespace) -> None:
+    images = _images(arguments.input)
+    check_destination(arguments.output, FIXED_NAMES)
+    with progress_bar() as progress:
+        result = segment(
+            arguments.model,
+            images,
+            samples=arguments.samples,
+            seed=arguments.seed,
+            device=arguments.device,
+            progress=part_of(progress, 0, 1 - WRITING),
+        )
+        progress("Writing", 1 - WRITING)
+        files = result.save(
+            arguments.output, probabilities=arguments.probabilities, masses=arguments.masses
+        )
+    print(f"{result.card.name} ran on {', '.join(result.modalities)}.")
+    print(f"Device: {result.run.device} ({result.run.device_reason}).")
+    for name, volume in result.volumes_ml.items():
+        print(f"  {name}: {volume:.1f} mL")
+    print(f"Wrote to {arguments.output}: {', '.join(path.name for path in files)}")
+    print("Research use only. Low uncertainty does not mean that a result is correct.")
+
+
+def _images(entries: list[str]) -> dict[str, Path]:
+    images = {}
+    for entry in entries:
+        name, _, path = entry.partition("=")
+        require(name and path, f"--input {entry} is incomplete. Write it as MODALITY=PATH.")
+        require(name not in images, f"{name} is given twice. Give each modality once.")
+        images[name] = Path(path).expanduser()  # Not every shell expands a ~ after the =.
+    return images

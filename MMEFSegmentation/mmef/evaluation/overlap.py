@@ -1,0 +1,60 @@
+"""How well two masks agree. Regions are compared on the labels' own grid."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage, spatial
+
+from mmef.model.card import Card
+from mmef.volumes.box import Box
+
+
+def dice(found: np.ndarray, true: np.ndarray) -> float:
+    return _share(2 * (found & true).sum(), found.sum() + true.sum(), found, true)
+
+
+def sensitivity(found: np.ndarray, true: np.ndarray) -> float:
+    return _share((found & true).sum(), true.sum(), found, true)
+
+
+def precision(found: np.ndarray, true: np.ndarray) -> float:
+    return _share((found & true).sum(), found.sum(), found, true)
+
+
+def hd95(found: np.ndarray, true: np.ndarray, spacing: Sequence[float]) -> float:
+    """The larger 95th percentile of the distances from one surface to the other, in mm.
+
+    With just one mask empty there is no distance, and this is NaN.
+    """
+    if not (found.any() and true.any()):
+        return float("nan") if found.any() or true.any() else 0.0
+    one, other = (np.argwhere(m & ~ndimage.binary_erosion(m)) * spacing for m in (found, true))
+    distances = (spatial.KDTree(a).query(b)[0] for a, b in ((one, other), (other, one)))
+    return float(max(np.percentile(each, 95) for each in distances))
+
+
+def on_grid_of(segmentation: sitk.Image, labels: sitk.Image) -> np.ndarray:
+    aligned = sitk.Resample(segmentation, labels, interpolator=sitk.sitkNearestNeighbor)
+    return sitk.GetArrayFromImage(aligned)
+
+
+def region_masks(
+    found: np.ndarray, true: np.ndarray, card: Card
+) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Each region's name, with its found and its true mask, cropped to where either has tumour."""
+    where = Box.around((found != 0) | (true != 0)).slices
+    for name, members in card.scored_regions.items():
+        yield name, np.isin(found[where], members), np.isin(true[where], members)
+
+
+def region_dice(segmentation: sitk.Image, labels: sitk.Image, card: Card) -> dict[str, float]:
+    """Each region's Dice, and their mean."""
+    masks = region_masks(on_grid_of(segmentation, labels), sitk.GetArrayViewFromImage(labels), card)
+    scores = {name: dice(found, true) for name, found, true in masks}
+    return scores | {"mean": float(np.mean(list(scores.values())))}
+
+
+def _share(part: int, whole: int, found: np.ndarray, true: np.ndarray) -> float:
+    """Two empty masks agree and score 1. Just one empty mask scores 0."""
+    return float(part / whole) if whole else float(not (found.any() or true.any()))

@@ -1,0 +1,84 @@
+"""Every figure of one result against its labels, at the labels' own resolution."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from mmef.evaluation.calibration import Calibration, auroc
+from mmef.evaluation.overlap import dice, hd95, on_grid_of, precision, region_masks, sensitivity
+from mmef.result.result import Result
+from mmef.volumes.box import Box
+from mmef.volumes.grid import Grid
+
+NEAR_MM = 6.0
+"""Mistakes are looked for this close to a true or found tumour. Further off, it is too easy."""
+ALL = "mean"
+
+
+@dataclass(frozen=True)
+class Scores:
+    by_region: dict[str, dict[str, float]]
+    """Under `ALL`: the mean of the overlap figures, and the figures of all classes together."""
+    calibration: Calibration
+
+
+def score(result: Result, labels: sitk.Image) -> Scores:
+    grid, true = Grid.of(labels), sitk.GetArrayViewFromImage(labels)
+    found = on_grid_of(result.segmentation, labels)
+    overlap = {
+        name: {
+            "dice": dice(ours, theirs),
+            "sensitivity": sensitivity(ours, theirs),
+            "precision": precision(ours, theirs),
+            "hd95_mm": hd95(ours, theirs, grid.spacing[::-1]),
+        }
+        for name, ours, theirs in region_masks(found, true, result.card)
+    }
+    rows = list(overlap.values())
+    overlap[ALL] = {name: mean_of_defined([row[name] for row in rows]) for name in rows[0]}
+    calibration = _calibration(result, true, grid)
+    by_region = {name: row | calibration[name].scores for name, row in overlap.items()}
+    by_region[ALL] |= _error_detection(result, found, true, grid)
+    return Scores(by_region, calibration[ALL])
+
+
+def mean_of_defined(values: list[float]) -> float:
+    defined = [value for value in values if not np.isnan(value)]
+    return float(np.mean(defined)) if defined else float("nan")
+
+
+def _calibration(result: Result, true: np.ndarray, grid: Grid) -> dict[str, Calibration]:
+    """Of all classes, and of each region against the rest."""
+    card = result.card
+    box = Box.around(true != 0)
+    if card.calibration_box == "image":
+        box = grid.box_covering(result.model_grid) & grid.box
+    index_of_label = np.zeros(256, np.intp)
+    index_of_label[list(card.labels)] = range(len(card.labels))
+    parts: dict[str, list[Calibration]] = {name: [] for name in (*card.scored_regions, ALL)}
+    for slab in box.slabs(2**21):
+        probability = result.probabilities_on(grid.cropped(slab)).reshape(len(card.labels), -1)
+        truth = index_of_label[true[slab.slices].ravel()]
+        parts[ALL].append(Calibration.of(probability, truth))
+        for name, members in card.scored_regions.items():
+            member = np.isin(card.labels, members)
+            two_classes = np.stack([probability[~member].sum(0), probability[member].sum(0)])
+            parts[name].append(Calibration.of(two_classes, member[truth].astype(np.intp)))
+    return {name: Calibration.total(each) for name, each in parts.items()}
+
+
+def _error_detection(
+    result: Result, found: np.ndarray, true: np.ndarray, grid: Grid
+) -> dict[str, float]:
+    tumour = (found != 0) | (true != 0)
+    if not tumour.any():
+        return {f"auroc_{name}": float("nan") for name in result.maps}
+    box = Box.around(tumour).grown(int(NEAR_MM / min(grid.spacing)) + 1) & grid.box
+    part = grid.cropped(box)
+    distance = sitk.SignedMaurerDistanceMap(
+        part.image(tumour[box.slices].astype(np.uint8)), squaredDistance=False, useImageSpacing=True
+    )
+    near = tumour[box.slices] | (sitk.GetArrayViewFromImage(distance) <= NEAR_MM)
+    wrong = (found[box.slices] != true[box.slices])[near]
+    return {f"auroc_{name}": auroc(result.map_on(name, part)[near], wrong) for name in result.maps}

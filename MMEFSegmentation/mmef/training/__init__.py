@@ -1,0 +1,1 @@
+"""Labelled cases and a recipe -> a model file."""

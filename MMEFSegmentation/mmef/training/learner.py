@@ -1,0 +1,97 @@
+"""What is trained: the branches and β, under a loss on the fused and on each own opinion."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from mmef.evidence import fused_probability, vacuous
+from mmef.evidence.arrays import like
+from mmef.model.card import Card
+from mmef.model.file import Model
+from mmef.network.branches import Branches
+from mmef.network.features import FeatureNetwork
+from mmef.records import require
+from mmef.training.losses import Lesson, pooled_dice_loss, region_loss
+from mmef.training.patches import Batch
+from mmef.training.recipe import Recipe
+
+OWN_LOSS_WEIGHT = 0.3
+"""Per modality. Without a loss of its own, a branch only corrects the others."""
+
+
+class Learner(nn.Module):
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self.card, self.loss = recipe.model, recipe.training.loss
+        self.branches = Branches(self.card)
+        start = 2.5 if self.card.architecture.prototypes == "corners" else 0.0  # β = 0.92 or 0.5.
+        shape = (len(self.card.modalities), len(self.card.classes))
+        self.beta_logits = nn.Parameter(torch.full(shape, start))
+
+    def start_from(self, model: Model) -> None:
+        """Take over a model's weights and β."""
+        for aspect, ours, theirs in zip(
+            ("modalities", "normalisation", "labels", "architecture"),
+            _shape(self.card),
+            _shape(model.card),
+            strict=True,
+        ):
+            require(
+                ours == theirs,
+                f"{model.card.name} and the recipe differ in their {aspect}: {theirs} and {ours}. "
+                "Start from the recipe that made the model.",
+            )
+        self.branches.load_state_dict(Branches.of(model).state_dict())
+        self.beta_logits.data.copy_(torch.tensor(model.card.beta).logit(1e-6))
+
+    def model(self, accuracy: dict[str, dict[str, float]] | None = None) -> Model:
+        beta = self.beta_logits.detach().double().sigmoid().round(decimals=6).tolist()
+        card = replace(self.card, beta=tuple(map(tuple, beta)), accuracy=accuracy or {})
+        return self.branches.pack(card)
+
+    def forward(self, batch: Batch, generator: torch.Generator) -> Tensor:
+        """The loss of one batch."""
+        lesson = Lesson.drawn_from(batch, generator)
+        truth = lesson.truth
+        silence = like(vacuous(len(truth)), truth)[:, None]
+
+        masses, own_losses = [], []
+        for t, name in enumerate(batch.modalities):
+            branch, seen, ruin = self.branches.by_name[name], lesson.signal[t], lesson.corruption[t]
+            logits = training_logits(branch.features, batch.images[:, t, None], lesson, generator)
+            masses.append(torch.where(seen, branch.evidence(logits), silence))
+            target = torch.cat([truth * (1 - ruin), ruin[None]]) * seen
+            own = region_loss(self.card, logits.log_softmax(0), target, seen & (ruin == 0))
+            # Without this, a modality that no other can replace never admits to being ruined.
+            own_losses.append(own - (ruin * (masses[t][-1] + 1e-6).log()).mean())
+
+        rows = [self.card.modality_names.index(name) for name in batch.modalities]
+        fused = fused_probability(masses, self.beta_logits[rows].sigmoid())
+        if self.loss == "paper":
+            return pooled_dice_loss(fused, truth)
+        fused_loss = region_loss(self.card, (fused + 1e-8).log(), truth, lesson.signal.any(0))
+        return fused_loss + OWN_LOSS_WEIGHT * torch.stack(own_losses).sum()
+
+
+def training_logits(
+    network: FeatureNetwork, images: Tensor, lesson: Lesson, generator: torch.Generator
+) -> Tensor:
+    """With dropout, and in bfloat16 where the hardware has it, which halves a step's time."""
+    if images.is_cuda:
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        # torch's bfloat16 weight gradients are wrong on the CPU where a kernel outsizes its input.
+        kernel = max(weight.shape[-1] for weight in network.parameters() if weight.ndim == 5)
+        roomy = min(images.shape[2:]) > kernel * network.stride
+        native = roomy and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    with torch.autocast(images.device.type, torch.bfloat16, enabled=native):
+        logits: Tensor = network(
+            images, network.draw_dropout(len(images), generator), lesson.voxels
+        )
+    return logits.float()
+
+
+def _shape(card: Card) -> tuple[object, ...]:
+    normalisation = [(each.normalisation, each.window) for each in card.modalities]
+    return card.modality_names, normalisation, card.labels, card.architecture

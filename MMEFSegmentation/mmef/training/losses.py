@@ -1,0 +1,56 @@
+"""What a learner minimises. Probabilities and targets are (classes, voxels)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mmef.model.card import Card
+from mmef.training.patches import Batch
+
+VOXEL_SHARE = 0.3
+DICE_SMOOTHING = 5.0
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The voxels of a batch that the loss is taken on. Neighbours teach much the same."""
+
+    voxels: Tensor
+    """(V,): flat indices."""
+    signal: Tensor
+    """(T, V)"""
+    corruption: Tensor
+    """(T, V)"""
+    truth: Tensor
+    """(K, V)"""
+
+    @staticmethod
+    def drawn_from(batch: Batch, generator: torch.Generator) -> "Lesson":
+        signal = (batch.images != 0).transpose(0, 1).flatten(1)
+        chosen = torch.rand(signal.shape[1], generator=generator) < VOXEL_SHARE
+        chosen = chosen.to(signal.device) & signal.any(0)
+        chosen[0] = True  # A batch may hold no signal at all, and still needs a loss.
+        voxels = chosen.nonzero()[:, 0]
+        corruption = batch.corruption[voxels // batch.truth[0, 0].numel()].T
+        truth = batch.truth.transpose(0, 1).flatten(1)[:, voxels]
+        return Lesson(voxels, signal[:, voxels], corruption, truth)
+
+
+def region_loss(card: Card, log_probability: Tensor, target: Tensor, scored: Tensor) -> Tensor:
+    """Cross-entropy, plus the Dice loss of the card's regions over the `scored` voxels."""
+    cross_entropy = -(target * log_probability).sum() / target.sum().clamp(min=1)
+    members = [
+        [label in region for label in card.labels] for region in card.scored_regions.values()
+    ]
+    regions, classes = target.new_tensor(members), len(card.classes)
+    found = regions @ log_probability[:classes].exp() * scored
+    true = regions @ target[:classes] * scored
+    overlap, total = 2 * (found * true).sum(1), (found * found + true * true).sum(1)
+    dice = (overlap + DICE_SMOOTHING) / (total + DICE_SMOOTHING)
+    return cross_entropy + 1 - dice.mean()
+
+
+def pooled_dice_loss(probability: Tensor, truth: Tensor) -> Tensor:
+    """Equation 14 of the paper: one Dice over all classes, the background included."""
+    return 1 - 2 * (probability * truth).sum() / (probability + truth).sum()

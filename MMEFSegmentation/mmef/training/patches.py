@@ -1,0 +1,112 @@
+"""Random patches: rotated, scaled, mirrored and warped out of the cached cases."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+from torch.nn import functional
+
+from mmef.cases.margins import cut_box
+from mmef.training import intensities
+from mmef.training.cache import FINENESS, CachedCase
+from mmef.training.recipe import Recipe
+from mmef.volumes.box import Box
+
+TUMOUR_CHANCE = 0.7
+"""How often a patch is placed on a tumour rather than anywhere in the body."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    modalities: list[str]
+    images: Tensor
+    """(N, T, z, y, x), with 0 for no signal."""
+    truth: Tensor
+    """(N, K, z, y, x): each class's share of each voxel."""
+    corruption: Tensor
+    """(N, T): how much of its mass a modality should give to Θ."""
+
+    def to(self, device: torch.device) -> "Batch":
+        tensors = (self.images, self.truth, self.corruption)
+        return Batch(self.modalities, *(tensor.to(device) for tensor in tensors))
+
+
+def draw_modalities(recipe: Recipe, rng: np.random.Generator) -> list[str]:
+    """Leaving modalities out teaches every subset to work, and makes the step cheaper."""
+    names, presence = recipe.model.modality_names, recipe.training.presence
+    while True:
+        if chosen := [name for name in names if rng.random() < presence.get(name, 0.8)]:
+            return chosen
+
+
+def draw_batch(
+    cases: Sequence[CachedCase],
+    recipe: Recipe,
+    modalities: list[str],
+    size: int,
+    rng: np.random.Generator,
+) -> Batch:
+    card = recipe.model
+    channels = [card.modality_names.index(name) for name in modalities]
+    channels += range(len(card.modalities), len(card.modalities) + len(card.classes) - 1)
+
+    def cut(on_tumour: bool) -> Tensor:
+        return _cut(cases[int(rng.integers(len(cases)))], channels, on_tumour, recipe, rng)
+
+    patches = torch.stack([cut(rng.random() < TUMOUR_CHANCE) for _ in range(size)])
+    for patch in patches:
+        if rng.random() < recipe.training.paste_chance:
+            _paste_tumour(cut(on_tumour=True), patch, len(modalities))
+    images, tumour = patches[:, : len(modalities)], patches[:, len(modalities) :]
+    corruption = torch.zeros(images.shape[:2])
+    for n, t in np.ndindex(*corruption.shape):
+        calibrated = card.modality(modalities[t]).normalisation != "robust"
+        images[n, t], corruption[n, t] = intensities.vary(images[n, t], calibrated, rng)
+    background = (1 - tumour.sum(1, keepdim=True)).clamp_(min=0)
+    return Batch(modalities, images, torch.cat([background, tumour], 1), corruption)
+
+
+def _paste_tumour(donor: Tensor, host: Tensor, modalities: int) -> None:
+    """Blend one patient's tumour, with a rim, into the anatomy of another."""
+    tumour = donor[modalities:].sum(0).numpy()
+    rim = torch.from_numpy((ndimage.gaussian_filter(tumour, 1.5) * 4).clip(tumour, 1))
+    in_both = ((donor[:modalities] != 0) & (host[:modalities] != 0)).all(0)
+    host.lerp_(donor, rim * in_both)
+
+
+def _cut(
+    case: CachedCase, channels: list[int], on_tumour: bool, recipe: Recipe, rng: np.random.Generator
+) -> Tensor:
+    present = [index for index in case.centres if index > 0]
+    centre = rng.choice(case.centres[rng.choice(present) if on_tumour and present else 0])
+    volumes = case.volumes()
+    whole = recipe.model.lattice.subdivided(FINENESS).cropped(Box.between(0, volumes.shape[1:]))
+    kept = cut_box(whole, case.tumour, recipe.training.cut_margins, rng)
+    centre = np.clip(centre, kept.start, np.subtract(kept.stop, 1))
+    points = _random_offsets(recipe, rng) * FINENESS + torch.tensor(centre)
+
+    low, high = (end.numpy() for end in points.flatten(0, 2).T.contiguous().aminmax(dim=1))
+    box = Box.between(np.floor(low), np.ceil(high) + 1) & kept
+    if not box.voxels:  # A small patch that was warped right off the edge.
+        return torch.zeros(len(channels), *points.shape[:3])
+    piece = torch.from_numpy(volumes[channels, *box.slices]).float()
+    grid = (points - torch.tensor(box.start) + 0.5) * (2 / torch.tensor(box.shape)) - 1
+    return functional.grid_sample(piece[None], grid.flip(-1)[None], align_corners=False)[0]
+
+
+def _random_offsets(recipe: Recipe, rng: np.random.Generator) -> Tensor:
+    """Where each voxel of a patch lies relative to its anchor, in voxels (z, y, x, 3)."""
+    side, spacing = recipe.training.patch, np.array(recipe.model.spacing[::-1])
+    rotation = Rotation.from_rotvec(rng.normal(0, 0.25, 3)).as_matrix()
+    stretch = np.exp(rng.uniform(-0.25, 0.25) + rng.uniform(-0.1, 0.1, 3)) * rng.choice([-1, 1], 3)
+    matrix = rotation * stretch * spacing / spacing[:, None]
+
+    axis = torch.arange(side) - (side - 1) / 2
+    offsets = torch.stack(torch.meshgrid(axis, axis, axis, indexing="ij"), -1)
+    offsets += torch.tensor(rng.uniform(-0.3, 0.3, 3) * side)
+    warp = torch.stack([intensities.smooth_noise(side, 5, rng) for _ in range(3)], -1)
+    return (offsets + warp * rng.uniform(0, 1.5)) @ torch.tensor(matrix.T, dtype=torch.float32)

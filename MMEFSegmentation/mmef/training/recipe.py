@@ -1,0 +1,114 @@
+"""A recipe: the card of the model to be, and how to train it."""
+
+import os
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from mmef.errors import InputError
+from mmef.model.card import Card
+from mmef.records import from_plain, require
+from mmef.storage import read_text
+
+SHIPPED = Path(__file__).parent / "recipes"
+MAX_PATCH = 256
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int = 4000
+    minutes: float | None = None
+    """A time budget. The run ends, its learning rate spent, with whichever budget ends first."""
+    batch: int = 4
+    """Patches per step, over all processes together."""
+    patch: int = 40
+    """A patch's side, in voxels of the model's grid."""
+    learning_rate: float = 0.008
+    optimiser: Literal["muon", "adam"] = "muon"
+    loss: Literal["regions", "paper"] = "regions"
+    seed: int = 0
+    patient_folders: bool = False
+    """Whether the folder above a case's is its patient's."""
+    cut_margins: float = 0.0
+    """Up to this many millimetres are cut off each side of a case, at random."""
+    validation_share: float = 0.15
+    validate_every: int = 500
+    paste_chance: float = 0.2
+    """The chance that a patch is given a tumour from another."""
+    presence: dict[str, float] = field(default_factory=dict)
+    """The chance that a modality takes part in a step. The default is 0.8."""
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "batch", "patch", "learning_rate", "validate_every"):
+            require(getattr(self, name) > 0, f"'{name}' must be above 0.")
+        require(self.minutes is None or self.minutes > 0, "'minutes' must be above 0.")
+        for name in ("seed", "cut_margins"):
+            require(getattr(self, name) >= 0, f"'{name}' must be 0 or more.")
+        require(self.patch <= MAX_PATCH, f"'patch' must be at most {MAX_PATCH}.")
+        require(0 <= self.paste_chance <= 1, "'paste_chance' must be from 0 to 1.")
+        require(0 < self.validation_share < 1, "'validation_share' must be between 0 and 1.")
+        require(
+            all(0 < chance <= 1 for chance in self.presence.values()),
+            "Each 'presence' must be above 0 and at most 1.",
+        )
+
+    def fraction_done(self, steps: float, seconds: float) -> float:
+        return max(steps / self.steps, seconds / (60 * self.minutes) if self.minutes else 0)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: Card
+    training: Schedule = field(default_factory=Schedule)
+    unplanned: tuple[str, ...] = ()
+    """What the file left out for `plan` to derive. Until then, these hold stand-in values."""
+
+    def __post_init__(self) -> None:
+        stride = self.model.architecture.stride
+        require(self.training.patch % stride == 0, f"'patch' must be a multiple of {stride}.")
+        names = self.model.modality_names
+        require(
+            set(self.training.presence) <= set(names),
+            f"'presence' may name only these modalities: {', '.join(names)}.",
+        )
+
+
+def shipped_recipes() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.toml"))
+
+
+def load_recipe(source: str | os.PathLike[str]) -> Recipe:
+    """Load a shipped recipe by its name, or any recipe from its TOML file."""
+    path = SHIPPED / f"{source}.toml" if source in shipped_recipes() else Path(source)
+    require(
+        path.is_file(),
+        f"There is no recipe {str(source)!r}. "
+        f"Give the path of a TOML file, or one of: {', '.join(shipped_recipes())}.",
+    )
+    text = read_text(path)
+    try:
+        plain = tomllib.loads(text)
+        return from_plain(Recipe, plain | {"unplanned": _fill_gaps(plain)})
+    except (tomllib.TOMLDecodeError, InputError) as error:
+        raise InputError(f"The recipe {path} cannot be used. {error}") from error
+
+
+def _fill_gaps(plain: dict[str, Any]) -> list[str]:
+    """Put in stand-ins for what can be derived from the data, and return their names."""
+    gaps = []
+
+    def fill(table: object, key: str, stand_in: object, name: str) -> None:
+        if isinstance(table, dict) and key not in table:
+            table[key] = stand_in
+            gaps.append(name)
+
+    model = plain.get("model")
+    fill(model, "spacing", [1, 1, 1], "spacing")
+    fill(plain.setdefault("training", {}), "patch", 32, "patch")
+    modalities = model.get("modalities") if isinstance(model, dict) else None
+    for index, modality in enumerate(modalities if isinstance(modalities, list) else []):
+        if isinstance(modality, dict) and "window" in modality:
+            modality.setdefault("normalisation", "window")
+        fill(modality, "normalisation", "robust", f"normalisation {index}")
+    return gaps

@@ -1,0 +1,131 @@
+"""One run in its folder: checkpoints, validation, and the best model so far."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mmef.cases import Case
+from mmef.cases.margins import load_cut
+from mmef.evaluation.overlap import region_dice
+from mmef.inference.segment import segment
+from mmef.model.file import SUFFIX, Model
+from mmef.progress import Progress
+from mmef.records import require
+from mmef.storage import check_format_version, replacing_file, write_csv
+from mmef.training.cache import CachedCase
+from mmef.training.curves import draw_curves
+from mmef.training.learner import Learner
+from mmef.training.processes import Processes
+from mmef.training.recipe import Recipe
+from mmef.training.splits import Split
+from mmef.training.steps import Steps
+
+FORMAT_VERSION = 1
+CHECKPOINT_EVERY = 50
+
+
+class TrainingRun:
+    def __init__(
+        self,
+        recipe: Recipe,
+        split: Split,
+        folder: Path,
+        processes: Processes,
+        start: Model | None,
+        data_fingerprint: str,
+    ) -> None:
+        self.recipe, self.split, self.folder, self.leads = recipe, split, folder, processes.leads
+        self.model_path = folder / f"{recipe.model.name}{SUFFIX}"
+        self.validations: list[dict[str, float]] = []
+        self._steps = Steps(Learner, recipe, processes)
+        self._fine_tuning = start is not None
+        self._checkpoint_path = folder / "checkpoint.pt"
+        self._identity = {
+            "recipe": json.dumps(asdict(recipe)),
+            "set of cases": repr([data_fingerprint, [case.name for case in split.validation]]),
+            "starting model": start.sha256 if start else "",
+            "number of processes": processes.count,
+        }
+        if self._checkpoint_path.exists():
+            self._resume()
+            return
+        for path in (self.model_path, folder / "history.csv", folder / "plan.json"):
+            require(not path.exists(), f"{path} would be lost. Choose another output folder.")
+        if start:
+            self._steps.learner.start_from(start)
+
+    def train(self, cache: Sequence[CachedCase], progress: Progress) -> None:
+        steps = self._steps
+        if self.leads and not steps.losses:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._checkpoint()
+            self._write_plan()
+            if self._fine_tuning and not self.validations:  # So the outcome is never worse.
+                self._validate()
+        for step in steps.run(cache):
+            validating = step % self.recipe.training.validate_every == 0 or steps.fraction_done >= 1
+            if self.leads and validating:
+                progress("Validating", steps.fraction_done)
+                self._validate()
+            if self.leads and (validating or step % CHECKPOINT_EVERY == 0):
+                self._checkpoint()
+            progress("Training", steps.fraction_done)
+
+    def _validate(self) -> None:
+        losses, cases = self._steps.losses, self.split.validation
+        dice = self._mean_dice(cases)
+        if all(dice["mean"] >= row["dice_mean"] for row in self.validations):
+            accuracy = {f"Dice on {len(cases)} validation cases, without sampling": dice}
+            self._steps.learner.model(accuracy).save(self.model_path)
+        recent = losses[int(self.validations[-1]["step"]) :] if self.validations else losses
+        self.validations.append(
+            {
+                "step": len(losses),
+                "minutes": round(self._steps.seconds / 60, 2),
+                "loss": float(np.mean(recent)) if recent else float("nan"),
+                **{f"dice_{name}": value for name, value in dice.items()},
+            }
+        )
+        write_csv(self.folder / "history.csv", self.validations)
+        draw_curves(losses, self.validations, self.folder / "curves.png")
+
+    def _mean_dice(self, cases: Sequence[Case]) -> dict[str, float]:
+        model, device, scores = self._steps.learner.model(), self._steps.processes.device, []
+        for case in cases:
+            loaded = load_cut(case, self.recipe.training.cut_margins)
+            result = segment(model, loaded.images, samples=0, device=str(device))
+            scores.append(region_dice(result.segmentation, loaded.labels, model.card))
+        return {name: round(float(np.mean([row[name] for row in scores])), 4) for name in scores[0]}
+
+    def _write_plan(self) -> None:
+        plan = {
+            "model": asdict(self.recipe.model),
+            "training": asdict(self.recipe.training),
+            "validation_cases": [case.name for case in self.split.validation],
+        }
+        (self.folder / "plan.json").write_text(json.dumps(plan, indent=2) + "\n")
+
+    def _checkpoint(self) -> None:
+        state = {
+            "format_version": FORMAT_VERSION,
+            "identity": self._identity,
+            "steps": self._steps.state_dict(),
+            "validations": self.validations,
+        }
+        with replacing_file(self._checkpoint_path) as draft:
+            torch.save(state, draft)
+
+    def _resume(self) -> None:
+        state = torch.load(self._checkpoint_path, map_location="cpu", weights_only=True)
+        check_format_version(state.get("format_version"), FORMAT_VERSION, self._checkpoint_path)
+        for aspect, value in self._identity.items():
+            require(
+                state["identity"][aspect] == value,
+                f"{self.folder} holds a run with another {aspect}. Choose another output folder.",
+            )
+        self._steps.load_state_dict(state["steps"])
+        self.validations = state["validations"]

@@ -1,0 +1,54 @@
+"""Which cases are kept back for validation."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from mmef.cases import Case
+from mmef.records import require
+from mmef.training.recipe import Schedule
+
+
+@dataclass(frozen=True)
+class Split:
+    training: list[Case]
+    validation: list[Case]
+
+
+def single_split(cases: Sequence[Case], schedule: Schedule) -> Split:
+    """Validation patients are spread evenly through the names, and so over sites and years."""
+    patients = _patients(cases, schedule, at_least=2)
+    count = np.clip(round(len(patients) * schedule.validation_share), 1, len(patients) - 1)
+    chosen = {patients[int((n + 0.5) * len(patients) / count)] for n in range(count)}
+    return _split(cases, schedule, chosen)
+
+
+def fold_splits(cases: Sequence[Case], schedule: Schedule, folds: int) -> list[Split]:
+    require(folds >= 2, f"Cross-validation needs 2 folds or more, not {folds}.")
+    patients = _patients(cases, schedule, at_least=folds)
+    return [_split(cases, schedule, set(patients[fold::folds])) for fold in range(folds)]
+
+
+def _patient(case: Case, schedule: Schedule) -> str:
+    folder = PurePosixPath(case.name).parent
+    nested = schedule.patient_folders and folder.name and case.patient == case.name
+    return str(folder) if nested else case.patient
+
+
+def _patients(cases: Sequence[Case], schedule: Schedule, at_least: int) -> list[str]:
+    patients = sorted({_patient(case, schedule) for case in cases})
+    require(
+        len(patients) >= at_least,
+        f"The data has {len(patients)} patient(s), and this run needs at least {at_least}, "
+        "as some are kept back for validation.",
+    )
+    return patients
+
+
+def _split(cases: Sequence[Case], schedule: Schedule, kept_back: Collection[str]) -> Split:
+    return Split(
+        [case for case in cases if _patient(case, schedule) not in kept_back],
+        [case for case in cases if _patient(case, schedule) in kept_back],
+    )

@@ -1,0 +1,100 @@
+"""`train`: check the data, complete the recipe, and make one run or one for each fold."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mmef.cases import Case, find_cases
+from mmef.inference.device import choose_device
+from mmef.model.file import Model, ModelSource, load_model
+from mmef.progress import Progress, part_of, silent
+from mmef.records import require
+from mmef.storage import check_writable, write_csv
+from mmef.training.cache import CachedCase, cached
+from mmef.training.plan import plan
+from mmef.training.processes import Processes
+from mmef.training.recipe import Recipe
+from mmef.training.run import TrainingRun
+from mmef.training.splits import Split, fold_splits, single_split
+
+FINE_TUNING_RATE = 0.25
+"""Relative to the recipe's learning rate, which would wipe out what the model knows."""
+
+
+def train(
+    recipe: Recipe,
+    data: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    start_from: ModelSource | None = None,
+    folds: int | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+) -> list[Path]:
+    """Train, or go on from the checkpoints in `output`. Returns the model file of each run."""
+    folder = Path(output)
+    check_writable(folder)
+    start = None if start_from is None else load_model(start_from)
+    cases = find_cases(data, recipe.model)
+    for name in recipe.model.modality_names:
+        require(name in cases[0].images, f"The cases have no {name}. Take it out of the recipe.")
+    if folds is None:
+        splits = {folder: single_split(cases, recipe.training)}
+    else:
+        by_fold = fold_splits(cases, recipe.training, folds)
+        splits = {folder / f"fold-{n}": split for n, split in enumerate(by_fold, 1)}
+    progress("Planning", 0)
+    recipe = plan(recipe, next(iter(splits.values())).training)
+
+    with Processes(choose_device(device), recipe.training.batch) as processes:
+        progress = progress if processes.leads else silent
+        with processes.leader_first():
+            cache = checked_cache(cases, recipe, folder / "cache", progress)
+        names = [each.volumes_path.name for each in cache.values()]
+        fingerprint = hashlib.sha256(repr(names).encode()).hexdigest()
+        runs = [
+            TrainingRun(_for_run(recipe, split, start), split, path, processes, start, fingerprint)
+            for path, split in splits.items()
+        ]
+        processes.wait_for_all()  # Nothing is written until every process has read the folder.
+        for index, run in enumerate(runs):
+            training = [cache[case.name] for case in run.split.training]
+            run.train(training, part_of(progress, index / len(runs), (index + 1) / len(runs)))
+        if folds and processes.leads:
+            # The last model's figures: the best one's were chosen on these very cases.
+            rows = [{"fold": n, **run.validations[-1]} for n, run in enumerate(runs, 1)]
+            write_csv(folder / "folds.csv", rows)
+    return [run.model_path for run in runs]
+
+
+def checked_cache(
+    cases: Sequence[Case], recipe: Recipe, folder: Path, progress: Progress
+) -> dict[str, CachedCase]:
+    """Read every case now, so that a bad one cannot end the run hours later."""
+    cache: dict[str, CachedCase] = {}
+    first_with: dict[Path, str] = {}
+    for index, case in enumerate(cases, 1):
+        progress(f"Checking case {index} of {len(cases)}", 0)
+        cache[case.name] = cached(case, recipe.model, folder)
+        first = first_with.setdefault(cache[case.name].volumes_path, case.name)
+        require(first == case.name, f"Cases {first} and {case.name} are the same files. Keep one.")
+    for index, name in enumerate(recipe.model.class_names):
+        require(
+            any(index in each.centres for each in cache.values()),
+            f"No case holds any {name} at a spacing of {recipe.model.spacing} mm. "
+            "Check the label values, or take this class out of the recipe.",
+        )
+    return cache
+
+
+def _for_run(recipe: Recipe, split: Split, start: Model | None) -> Recipe:
+    """The recipe with a card that tells what this very run learns from."""
+    story = f"Trained on {len(split.training)} cases and validated on {len(split.validation)}."
+    story = f"{story} {recipe.model.training_data}".strip()
+    schedule = recipe.training
+    if start:
+        story += f" Fine-tuned from {start.card.name}: {start.card.training_data}"
+        schedule = replace(schedule, learning_rate=schedule.learning_rate * FINE_TUNING_RATE)
+    return Recipe(replace(recipe.model, training_data=story), schedule)

@@ -1,0 +1,106 @@
+import csv
+
+import pytest
+import SimpleITK as sitk
+
+import mmef
+from mmef.cases import LoadedCase
+from mmef.cli.main import main
+from mmef.evaluation.overlap import region_dice
+from mmef.result.scales import MAP_SCALES
+from support import RECIPE, ball_case
+
+
+def inputs(paths):
+    return [word for name, path in paths.items() for word in ("--input", f"{name}={path}")]
+
+
+def test_a_real_case(real_case, tmp_path):
+    images = {name: path for name, path in real_case.items() if name != "seg"}
+    assert (
+        main(["segment", "--model", "brain-glioma", *inputs(images), "--output", str(tmp_path)])
+        == 0
+    )
+    found, true = sitk.ReadImage(tmp_path / "segmentation.nii.gz"), sitk.ReadImage(real_case["seg"])
+    assert region_dice(found, true, mmef.load_model("brain-glioma").card)["WT"] >= 0.85
+    for name in MAP_SCALES:
+        image = sitk.ReadImage(tmp_path / f"{name}.nii.gz")
+        assert image.GetSize() == true.GetSize()
+        assert sitk.GetArrayViewFromImage(image).max() > 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--input", "t1=absent.nii"], "t1: absent.nii does not exist"),
+        (["--input", "t1"], "MODALITY=PATH"),
+        (["--input", "t1=a", "--input", "t1=b"], "given twice"),
+        (["--input", "pet=a"], "Use t1, t1gd, t2, flair"),
+        (["--input", "t1=a", "--output", __file__], "is a file"),
+    ],
+)
+def test_bad_input_gives_a_message_status_2_and_no_output(tmp_path, capsys, arguments, cause):
+    assert main(["segment", "--model", "brain-glioma", f"--output={tmp_path}/out", *arguments]) == 2
+    assert cause in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_models(capsys):
+    assert main(["models"]) == main(["models", "brain-glioma"]) == 0
+    output = capsys.readouterr().out
+    for expected in (
+        "sarcoma-petct (ct, pet)",
+        "lymphoma-petct",
+        "4 enhancing tumour",
+        "rule a class",
+    ):
+        assert expected in output
+
+
+def test_train_takes_its_options(tmp_path):
+    for seed in range(2):
+        ball_case(seed).save(tmp_path / "data" / str(seed))
+    (tmp_path / "r.toml").write_text(RECIPE)
+    paths = [f"--recipe={tmp_path}/r.toml", f"--data={tmp_path}/data", f"--output={tmp_path}/run"]
+    assert main(["train", *paths, "--steps=1", "--name=mine", "--credit=Our ward."]) == 0
+    assert mmef.load_model(tmp_path / "run/mine.safetensors").card.training_data.endswith(
+        "Our ward."
+    )
+
+
+def test_evaluate(model, images, result, tmp_path, capsys):
+    """One case is labelled with the model's own answer, and one as free of tumour."""
+    hostile = "=1+<b>x"
+    LoadedCase(images, result.segmentation).save(tmp_path / "data" / hostile)
+    LoadedCase(images, result.segmentation * 0).save(tmp_path / "data" / "empty")
+    model.save(tmp_path / "model")
+    out = tmp_path / "out"
+    command = [
+        "evaluate",
+        f"--model={tmp_path}/model",
+        f"--data={tmp_path}/data",
+        f"--output={out}",
+    ]
+    assert main([*command, "--samples=4", "--record=Ours"]) == 0
+
+    def table(name):
+        return list(csv.DictReader((out / f"{name}.csv").read_text().splitlines()))
+
+    by_case = {row["case"]: row for row in table("cases") if row["region"] == "mean"}
+    perfect, empty = by_case[f"'{hostile}"], by_case["empty"]
+    assert (perfect["dice"], perfect["hd95_mm"], perfect["auroc_entropy"]) == ("1.0", "0.0", "")
+    assert (empty["dice"], empty["hd95_mm"], empty["ece"]) == ("0.0", "", "")
+    assert 0 < float(perfect["ece"]) < 0.7
+    subsets = {r["modalities"]: float(r["mean"]) for r in table("subsets") if r["region"] == "mean"}
+    assert len(subsets) == 7
+    assert subsets["a+b+c"] == 0.5 > subsets["b"]
+    page = (out / "report.html").read_text(encoding="utf-8")
+    assert "=1+&lt;b&gt;x" in page
+    assert hostile not in page
+    assert (
+        mmef.load_model(out / "tiny.safetensors").card.accuracy["Ours (2 cases)"]["Dice mean"]
+        == 0.5
+    )
+
+    assert main(command) == 2
+    assert "would be lost" in capsys.readouterr().err

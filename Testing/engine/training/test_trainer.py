@@ -1,0 +1,178 @@
+import csv
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import torch
+
+import mmef
+from mmef import InputError
+from mmef.cases import find_cases
+from mmef.evaluation.overlap import region_dice
+from mmef.network.branches import feature_network
+from mmef.phantoms import body_phantom
+from mmef.training.learner import training_logits
+from mmef.training.losses import Lesson
+from mmef.training.recipe import load_recipe
+from mmef.training.trainer import train
+from support import RECIPE, ROOT, ball_case
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("balls")
+    for seed in range(4):
+        ball_case(seed).save(folder / str(seed))
+    (folder / "recipe.toml").write_text(RECIPE)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def recipe(data):
+    return load_recipe(data / "recipe.toml")
+
+
+@pytest.fixture(scope="module")
+def trained(recipe, data, tmp_path_factory):
+    return train(recipe, data, tmp_path_factory.mktemp("run"), device="cpu")[0]
+
+
+def changed(recipe, **schedule):
+    return replace(recipe, training=replace(recipe.training, **schedule))
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def dice_on_a_new_case(model):
+    case = ball_case(99)
+    result = mmef.segment(model, case.images, samples=2)
+    return region_dice(result.segmentation, case.labels, result.card)["mean"]
+
+
+def test_training_learns_and_keeps_the_best_model(trained):
+    assert dice_on_a_new_case(trained) > 0.8
+    card = mmef.load_model(trained).card
+    history = rows(trained.with_name("history.csv"))
+    [validation] = card.accuracy.values()
+    assert [row["step"] for row in history] == ["30", "60"]
+    assert validation["mean"] == max(float(row["dice_mean"]) for row in history)
+    assert card.training_data == "Trained on 3 cases and validated on 1."
+    assert trained.with_name("curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_resuming_after_a_kill_is_exact(recipe, data, trained, tmp_path):
+    def die(stage, fraction):
+        if fraction > 0.7:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(recipe, data, tmp_path, device="cpu", progress=die)
+    fractions = []
+    train(recipe, data, tmp_path, device="cpu", progress=lambda _, done: fractions.append(done))
+    assert min(filter(None, fractions)) > 0.5
+    ours, theirs = (torch.load(f / "checkpoint.pt")["steps"] for f in (tmp_path, trained.parent))
+    torch.testing.assert_close(ours["learner"], theirs["learner"], atol=0, rtol=0)
+
+
+def test_another_run_is_never_overwritten(recipe, data, trained):
+    before = trained.read_bytes()
+    with pytest.raises(InputError, match="another recipe"):
+        train(changed(recipe, seed=1), data, trained.parent)
+    assert trained.read_bytes() == before
+
+
+def test_two_processes_share_a_run(data, tmp_path):
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command += ["-m", "mmef", "train", "--recipe", data / "recipe.toml", "--device", "cpu"]
+    command += ["--data", data, "--output", tmp_path]
+    subprocess.run(command, cwd=ROOT / "MMEFSegmentation", check=True, timeout=240)
+    assert torch.load(tmp_path / "checkpoint.pt")["identity"]["number of processes"] == 2
+    assert dice_on_a_new_case(tmp_path / "balls.safetensors") > 0.8
+
+
+def test_fine_tuning_starts_where_the_model_stands(recipe, data, trained, tmp_path):
+    [path] = train(changed(recipe, steps=2), data, tmp_path, start_from=trained, device="cpu")
+    [before] = mmef.load_model(trained).card.accuracy.values()
+    assert float(rows(tmp_path / "history.csv")[0]["dice_mean"]) == before["mean"]
+    assert "Fine-tuned from balls" in mmef.load_model(path).card.training_data
+    with pytest.raises(InputError, match="differ in their modalities"):
+        train(recipe, data, tmp_path / "other", start_from="brain-glioma")
+
+
+def test_every_case_is_validated_in_one_fold(recipe, data, tmp_path):
+    paths = train(changed(recipe, steps=2), data, tmp_path, folds=2)
+    plans = [json.loads(path.with_name("plan.json").read_text()) for path in paths]
+    assert [plan["validation_cases"] for plan in plans] == [["0", "2"], ["1", "3"]]
+    assert [row["fold"] for row in rows(tmp_path / "folds.csv")] == ["1", "2"]
+
+
+def test_the_time_budget_ends_a_run(recipe, data, tmp_path):
+    [path] = train(changed(recipe, steps=10**6, minutes=1e-6), data, tmp_path)
+    assert path.exists()
+    assert [row["step"] for row in rows(tmp_path / "history.csv")] == ["1"]
+
+
+@pytest.mark.parametrize("network", ["unet", "dynunet"])
+def test_the_paper_s_networks_and_loss(recipe, data, tmp_path, network):
+    paper = load_recipe("brain-glioma-paper")
+    architecture = replace(paper.model.architecture, network=network, widths=(4, 8, 8))
+    small = replace(paper.training, steps=20, patch=16, presence={}, learning_rate=0.03)
+    recipe = replace(recipe, model=replace(recipe.model, architecture=architecture), training=small)
+    [path] = train(recipe, data, tmp_path, device="cpu")
+    losses = torch.load(tmp_path / "checkpoint.pt")["steps"]["losses"]
+    assert losses[-1] < losses[0] - 0.05
+    assert len(mmef.segment(path, ball_case(9).images, samples=2).maps) == 6
+
+
+def test_the_lymphoma_recipe_on_phantoms_in_the_autopet_layout(tmp_path):
+    def phantom(seed):
+        return body_phantom(seed, (64, 48, 48), (4.0, 4.0, 5.0))
+
+    for seed, study in enumerate(["p1/a", "p2/a", "p2/b", "p3/a"]):
+        paths = phantom(seed).save(tmp_path / "data" / study)
+        paths["pet"].rename(paths["pet"].with_name("SUV.nii.gz"))
+        paths["ct"].rename(paths["ct"].with_name("CTres.nii.gz"))
+    recipe = changed(load_recipe("lymphoma-petct"), steps=60, patch=24, batch=2, learning_rate=0.02)
+    [path] = train(recipe, tmp_path / "data", tmp_path / "run")
+    plan = json.loads(path.with_name("plan.json").read_text())
+    assert plan["validation_cases"] == ["p2/a", "p2/b"]
+    case = phantom(9)
+    result = mmef.segment(path, case.images, samples=2)
+    assert region_dice(result.segmentation, case.labels, result.card)["mean"] > 0.7
+
+
+def test_bad_data_is_found_before_training(recipe, tmp_path):
+    for name in "xy":
+        ball_case(0).save(tmp_path / name)
+    with pytest.raises(InputError, match="x and y are the same files"):
+        train(recipe, tmp_path, tmp_path / "run")
+    (tmp_path / "y/b.nii.gz").write_bytes(b"nonsense")
+    with pytest.raises(InputError, match=r"b\.nii\.gz is damaged"):
+        train(recipe, tmp_path, tmp_path / "run")
+    with pytest.raises(InputError, match="at least 3"):
+        train(recipe, tmp_path, tmp_path / "run", folds=3)
+    assert len(find_cases(tmp_path, recipe.model)) == 2
+    assert not (tmp_path / "run/checkpoint.pt").exists()
+
+
+@pytest.mark.parametrize(
+    ("network", "side"), [("pyramid", 8), ("pyramid", 16), ("unet", 16), ("unet", 24)]
+)
+def test_mixed_precision_keeps_the_gradients(recipe, network, side):
+    torch.manual_seed(0)
+    architecture = replace(
+        recipe.model.architecture, network=network, widths=(16, 32, 64), dropout=0
+    )
+    features = feature_network(architecture, 1, 3).to(memory_format=torch.channels_last_3d)
+    images, generator = torch.randn(2, 1, side, side, side), torch.Generator()
+    lesson = Lesson(torch.arange(images.numel()), None, None, None)
+    kernels = [weight for weight in features.parameters() if weight.ndim == 5]
+    exact = features(images, features.draw_dropout(2, generator), lesson.voxels)
+    mixed = training_logits(features, images, lesson, generator)
+    gradients = [torch.autograd.grad(each.square().mean(), kernels) for each in (exact, mixed)]
+    assert max((a - b).norm() / a.norm() for a, b in zip(*gradients, strict=True)) < 0.35
