@@ -1,0 +1,122 @@
+# Slicer installs only the files that are listed. A test holds these lists to the tree.
+set(MODULE_PYTHON_SCRIPTS
+  MMEFSegmentation.py
+  MMEFSegmentationLib/__init__.py
+  MMEFSegmentationLib/overlays.py
+  MMEFSegmentationLib/panel/__init__.py
+  MMEFSegmentationLib/panel/evidence.py
+  MMEFSegmentationLib/panel/inputs.py
+  MMEFSegmentationLib/panel/panel.py
+  MMEFSegmentationLib/panel/parts.py
+  MMEFSegmentationLib/result_nodes.py
+  MMEFSegmentationLib/run.py
+  MMEFSegmentationLib/segments.py
+  MMEFSegmentationLib/volumes.py
+  MMEFSegmentationLib/workers.py
+  mmef/__init__.py
+  mmef/__main__.py
+  mmef/cases/__init__.py
+  mmef/cases/case.py
+  mmef/cases/described.py
+  mmef/cases/find.py
+  mmef/cases/folders.py
+  mmef/cases/margins.py
+  mmef/cases/table.py
+  mmef/cli/__init__.py
+  mmef/cli/common.py
+  mmef/cli/evaluate.py
+  mmef/cli/main.py
+  mmef/cli/models.py
+  mmef/cli/segment.py
+  mmef/cli/train.py
+  mmef/errors.py
+  mmef/evaluation/__init__.py
+  mmef/evaluation/calibration.py
+  mmef/evaluation/evaluate.py
+  mmef/evaluation/overlap.py
+  mmef/evaluation/report.py
+  mmef/evaluation/scoring.py
+  mmef/evidence/__init__.py
+  mmef/evidence/arrays.py
+  mmef/evidence/fusion.py
+  mmef/evidence/prototypes.py
+  mmef/evidence/spread.py
+  mmef/inference/__init__.py
+  mmef/inference/device.py
+  mmef/inference/fallback.py
+  mmef/inference/inputs.py
+  mmef/inference/sampling.py
+  mmef/inference/segment.py
+  mmef/inference/tiles.py
+  mmef/model/__init__.py
+  mmef/model/card.py
+  mmef/model/file.py
+  mmef/network/__init__.py
+  mmef/network/branches.py
+  mmef/network/evidential.py
+  mmef/network/features.py
+  mmef/network/monai_networks.py
+  mmef/network/pyramid.py
+  mmef/phantoms/__init__.py
+  mmef/phantoms/body.py
+  mmef/phantoms/brain.py
+  mmef/phantoms/shapes.py
+  mmef/progress.py
+  mmef/records.py
+  mmef/result/__init__.py
+  mmef/result/destination.py
+  mmef/result/folder.py
+  mmef/result/labelling.py
+  mmef/result/opinion.py
+  mmef/result/result.py
+  mmef/result/scales.py
+  mmef/storage.py
+  mmef/training/__init__.py
+  mmef/training/cache.py
+  mmef/training/curves.py
+  mmef/training/intensities.py
+  mmef/training/learner.py
+  mmef/training/losses.py
+  mmef/training/optimiser.py
+  mmef/training/patches.py
+  mmef/training/plan.py
+  mmef/training/processes.py
+  mmef/training/recipe.py
+  mmef/training/run.py
+  mmef/training/splits.py
+  mmef/training/steps.py
+  mmef/training/trainer.py
+  mmef/version.py
+  mmef/volumes/__init__.py
+  mmef/volumes/box.py
+  mmef/volumes/grid.py
+  mmef/volumes/nifti.py
+  mmef/volumes/prepare.py
+  mmef/volumes/read.py
+  mmef/volumes/resample.py
+  mmef/worker/__init__.py
+  mmef/worker/client.py
+  mmef/worker/protocol.py
+  mmef/worker/server.py
+  )
+
+set(MODULE_PYTHON_RESOURCES
+  Resources/Icons/MMEFSegmentation.png
+  mmef/model/shipped/brain-glioma.safetensors
+  mmef/model/shipped/sarcoma-petct.safetensors
+  mmef/training/recipes/brain-glioma-paper.toml
+  mmef/training/recipes/brain-glioma.toml
+  mmef/training/recipes/lymphoma-petct.toml
+  mmef/training/recipes/sarcoma-petct.toml
+  )
+
+slicerMacroBuildScriptedModule(
+  NAME MMEFSegmentation
+  SCRIPTS ${MODULE_PYTHON_SCRIPTS}
+  RESOURCES ${MODULE_PYTHON_RESOURCES}
+  WITH_GENERIC_TESTS
+  )
+
+if(BUILD_TESTING)
+  slicer_add_python_unittest(SCRIPT MMEFSegmentation.py)
+endif()

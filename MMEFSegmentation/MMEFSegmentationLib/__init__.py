@@ -1,0 +1,1 @@
+"""The Slicer side: scene <-> Result, overlays, the worker and the panel. It never loads torch."""

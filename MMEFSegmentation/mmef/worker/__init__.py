@@ -1,0 +1,1 @@
+"""Running the networks in another process, so that the caller needs no torch and stays live."""

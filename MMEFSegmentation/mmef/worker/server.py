@@ -1,0 +1,66 @@
+"""The worker's side: answer requests until the caller closes the pipe or dies."""
+
+import importlib
+import json
+import os
+import queue
+import sys
+import threading
+import traceback
+from pathlib import Path
+from typing import IO
+
+from mmef.errors import InputError
+from mmef.inference.segment import segment
+from mmef.records import from_plain
+from mmef.result.folder import save_evidence
+from mmef.result.result import Result
+from mmef.worker.protocol import PREVIEW_FOLDER, PROTOCOL_VERSION, RESULT_FOLDER, Request, send
+
+
+def serve() -> None:
+    # Whatever a library prints must not end up among the messages.
+    events = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    send(events, event="hello", protocol=PROTOCOL_VERSION, pid=os.getpid())
+
+    # Loading torch now warms the worker, and on Windows it can hang while a thread reads stdin.
+    importlib.import_module("mmef.inference.fallback")
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=[requests], daemon=True).start()
+    while True:
+        line = requests.get()
+        try:
+            _answer(from_plain(Request, json.loads(line)), events)
+        except InputError as error:
+            send(events, event="refused", message=str(error))
+        except Exception:
+            send(events, event="failed", message=traceback.format_exc())
+        else:
+            send(events, event="done")
+
+
+def _listen(requests: "queue.SimpleQueue[bytes]") -> None:
+    for line in sys.stdin.buffer:
+        requests.put(line)
+    os._exit(0)  # At once, even in the middle of a run: nobody is waiting for it.
+
+
+def _answer(request: Request, events: IO[bytes]) -> None:
+    def progress(stage: str, fraction: float) -> None:
+        send(events, event="progress", stage=stage, fraction=fraction)
+
+    def preview(result: Result) -> None:
+        save_evidence(result, Path(request.folder, PREVIEW_FOLDER))
+        send(events, event="preview")
+
+    result = segment(
+        request.model,
+        request.images,
+        samples=request.samples,
+        seed=request.seed,
+        device=request.device,
+        progress=progress,
+        preview=preview if request.preview else None,
+    )
+    save_evidence(result, Path(request.folder, RESULT_FOLDER))

@@ -1,0 +1,85 @@
+import os
+import signal
+import sys
+import tempfile
+import time
+import venv
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from mmef import InputError
+from mmef.worker.client import Job, Worker, WorkerError
+from support import voxels
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    folder = tmp_path / "scratch"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    yield folder
+    assert not list(folder.iterdir())
+
+
+@pytest.fixture
+def worker():
+    worker = Worker(sys.executable)
+    yield worker
+    worker.stop()
+
+
+def until(answer):
+    deadline = time.monotonic() + 120
+    while not (value := answer()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return value
+
+
+def test_a_worker_gives_the_engine_s_result_and_outlives_bad_input(worker, model, images, result):
+    with pytest.raises(InputError, match="blank"):
+        until(Job(worker, model, {"a": images["a"] * 0}).poll)
+    stages, previews = [], []
+    settings = {"progress": lambda stage, _: stages.append(stage), "preview": previews.append}
+    found = until(Job(worker, model, images, samples=4, **settings).poll)
+    np.testing.assert_allclose(
+        voxels(found.maps["entropy"]), voxels(result.maps["entropy"]), atol=1e-5
+    )
+    assert "Sampling" in stages
+    assert [preview.run.samples for preview in previews] == [0]
+    assert worker.alive
+
+
+def test_a_patient_s_name_stays_out_of_the_files_and_cancel_removes_them(
+    worker, model, images, scratch
+):
+    tagged = sitk.Image(images["a"])
+    tagged.SetMetaData("PatientName", "Mustermann")
+    job = Job(worker, model, {"a": tagged})
+    files = [path for path in scratch.rglob("*") if path.is_file()]
+    assert files
+    assert not any(b"Mustermann" in path.read_bytes() for path in files)
+    job.close()
+    assert not worker.alive
+
+
+def test_a_worker_that_is_killed_is_reported(worker, model, images):
+    job = Job(worker, model, images, samples=1000)
+    os.kill(until(lambda: job.poll() or worker.pid), signal.SIGKILL)
+    with pytest.raises(WorkerError, match="ended with status -9"):
+        until(job.poll)
+
+
+def test_a_worker_ends_when_its_caller_does(worker):
+    worker._requests.close()
+    assert until(lambda: not worker.alive)
+
+
+def test_an_unfit_interpreter_is_explained(model, images, tmp_path):
+    with pytest.raises(WorkerError, match="cannot be started"):
+        Worker(str(tmp_path / "absent"))
+    venv.create(tmp_path / "bare")
+    with pytest.raises(WorkerError, match=r"lacks a package .*numpy"):
+        until(Job(Worker(str(tmp_path / "bare/bin/python")), model, images).poll)
