@@ -1,0 +1,62 @@
+"""The programs behind the published figures still run. Nothing here is timed."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import mmef
+from mmef.cases import find_cases
+from mmef.training.recipe import load_recipe
+from studies import demo
+from studies.benchmark import engine
+from studies.comparison import measures
+from studies.comparison.__main__ import tables
+from studies.comparison.methods import Budget, Trained, all_methods
+from support import RECIPE, ball_case
+
+
+def test_the_demo_draws_its_result(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["demo", "--output", str(tmp_path)])
+    assert demo.main() == 0
+    assert str(tmp_path / "demo.png") in capsys.readouterr().out
+    red, green, _ = np.array(Image.open(tmp_path / "demo.png").convert("RGB"), int).T
+    assert (green > red + 80).sum() > 2000, "no oedema is drawn"
+
+
+def test_the_benchmark_accounts_for_every_stage(phantom, tmp_path):
+    figures = engine.full_result({"t2": phantom.save(tmp_path)["t2"]}, repeats=1, samples=2)
+    stages = [seconds for name, seconds in figures.items() if name.startswith("stage")]
+    assert len(stages) == 5
+    assert sum(stages) == pytest.approx(figures["seconds"])
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Early fusion, dropout",
+        "ENN-UNet",
+        "RBF-UNet",
+        "a alone, softmax",
+        "MMEF without discounting",
+    ],
+)
+def test_every_kind_of_baseline_learns(tmp_path, title):
+    for seed in range(3):
+        ball_case(seed).save(tmp_path / "data" / str(seed))
+    (tmp_path / "recipe.toml").write_text(RECIPE)
+    recipe = load_recipe(tmp_path / "recipe.toml")
+    recipe = replace(recipe, training=replace(recipe.training, minutes=1e6))
+    budget = Budget(recipe, find_cases(tmp_path / "data", recipe.model), tmp_path / "cache")
+    trained = all_methods(recipe)[title](budget)
+    assert measures.accuracy(trained, [ball_case(9)])["dice"] > 0.7
+
+
+def test_a_shipped_branch_admits_that_its_image_is_ruined(phantom):
+    flair_only = replace(phantom, images={"flair": phantom.images["flair"]})
+    figures = measures.robustness(Trained.of(mmef.load_model("brain-glioma")), [flair_only])
+    clean = figures.pop("flair, clean")["ignorance"]
+    assert all(row["ignorance"] > 2 * clean for row in figures.values()), (clean, figures)
+    assert "| flair, noise |" in tables({"MMEF": {"robustness": figures}})

@@ -1,0 +1,88 @@
+"""Time everything, each in a process of its own, and print it beside the peer."""
+
+import argparse
+import multiprocessing
+import os
+import re
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import torch
+
+import mmef
+from mmef.cases import find_cases
+from mmef.inference.device import choose_device
+from mmef.phantoms import brain_phantom
+from studies.benchmark import engine, references
+from studies.benchmark.in_slicer import slicer_module
+from studies.benchmark.memory import Job, with_peak_memory
+from studies.tables import markdown
+
+PEER = "Peer: SegResNet, one pass, no uncertainty"
+FULL = "`mmef.segment`: segmentation and six maps, 20 samples"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+    parser.add_argument("--case", type=Path, help="a labelled brain case (default: a phantom)")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", default="", help="a pattern for the rows to add to the first two")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if not arguments.case:
+            brain_phantom(spacing=1).save(Path(folder))
+        case = find_cases(arguments.case or folder, mmef.load_model(engine.MODEL).card)[0]
+        paths = {name: file.path for name, file in case.images.items()}
+        results = {
+            title: _alone(job)
+            for title, job in _jobs(paths, arguments.repeats).items()
+            if title in (PEER, FULL) or re.search(arguments.only, title)
+        }
+
+    print(f"{os.cpu_count()} cores, torch {torch.__version__}, {choose_device().reason}\n")
+    peer = results[PEER]["seconds"]
+    rows = [
+        [title, f"{row['seconds']:.1f}", f"{row['seconds'] / peer:.2f}", _memory(row)]
+        for title, row in results.items()
+    ]
+    print(markdown(["", "Seconds", "Ratio to the peer", "Peak GB"], rows))
+    details = [[name, f"{value:.2f}"] for name, value in results[FULL].items() if name != "peak_gb"]
+    print(markdown([FULL, "Seconds"], details))
+
+
+def _jobs(paths: engine.Paths, repeats: int) -> dict[str, Job]:
+    full = partial(engine.full_result, paths)
+    jobs: dict[str, Job] = {
+        PEER: partial(references.peer, repeats),
+        FULL: partial(full, repeats),
+        "The first segmentation, before sampling": partial(
+            engine.first_segmentation, paths, repeats
+        ),
+        "Command line, start to exit": partial(engine.command_line, paths, repeats),
+        "Slicer console, warm worker": partial(slicer_module, paths, repeats, False),
+        "Slicer panel, warm worker": partial(slicer_module, paths, repeats, True),
+        "100 samples": partial(full, 1, samples=100),
+        "Ten brains in one image": partial(full, 1, brains=10),
+        "Whole-body PET/CT, 512 × 512 × 600": engine.whole_body,
+        "The paper taken literally, extrapolated": references.literal,
+    }
+    if choose_device().is_cuda:
+        jobs["On the GPU"] = partial(full, repeats, device="cuda")
+    return jobs
+
+
+def _alone(job: Job) -> dict[str, float]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(with_peak_memory, job).result()
+
+
+def _memory(row: dict[str, float]) -> str:
+    if "gpu_gb" in row:
+        return f"{row['gpu_gb']:.1f} on the GPU"
+    return f"{row['peak_gb']:.1f}"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,17 @@
+"""Peak memory of a job."""
+
+import resource
+import sys
+from collections.abc import Callable
+
+Job = Callable[[], dict[str, float]]
+
+
+def with_peak_memory(job: Job) -> dict[str, float]:
+    """The job's figures, and the peak of this process or of its largest finished child."""
+    figures = job()
+    peak = max(
+        resource.getrusage(who).ru_maxrss
+        for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    )
+    return figures | {"peak_gb": peak * (1 if sys.platform == "darwin" else 1024) / 1e9}

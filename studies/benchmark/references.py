@@ -1,0 +1,49 @@
+"""What MMEF is timed against. Weights are random, which does not change the time."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+from monai.networks.nets.segresnet import SegResNet
+from monai.networks.nets.unet import UNet
+
+BRANCHES, PROTOTYPES, CLASSES, SAMPLES = 4, 20, 4, 20
+
+
+def median_seconds(job: Callable[[], object], repeats: int) -> float:
+    """After one run that warms up."""
+    times = []
+    for _ in range(repeats + 1):
+        started = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times[1:])
+
+
+@torch.inference_mode()
+def peer(repeats: int) -> dict[str, float]:
+    """MONAI's BraTS SegResNet: one float32 pass over a cropped brain, with no uncertainty."""
+    network = SegResNet(3, 16, 4, 3, blocks_down=(1, 2, 2, 4), blocks_up=(1, 1, 1)).eval()
+    images = torch.randn(1, 4, 144, 176, 144)
+    return {"seconds": median_seconds(lambda: network(images), repeats)}
+
+
+@torch.inference_mode()
+def literal() -> dict[str, float]:
+    """The paper as written. One pass of one branch is timed, and multiplied by their number."""
+    network = UNet(3, 1, CLASSES, (8, 16, 32, 64, 128), (2, 2, 2, 2), 5, num_res_units=2).eval()
+    prototypes = torch.randn(PROTOTYPES, CLASSES, 1)
+    memberships = torch.rand(PROTOTYPES, CLASSES, 1).softmax(1)
+    image = torch.randn(1, 1, 160, 240, 240)
+
+    started = time.perf_counter()
+    features = network(image)[0].flatten(1)
+    classes, ignorance = torch.zeros_like(features), torch.ones_like(features[0])
+    for prototype, membership in zip(prototypes, memberships, strict=True):
+        support = 0.5 * (-0.01 * (features - prototype).square().sum(0)).exp()
+        own = membership * support
+        classes = classes * (own + 1 - support) + own * ignorance
+        ignorance = ignorance * (1 - support)
+    classes /= classes.sum(0) + ignorance
+    return {"seconds": (time.perf_counter() - started) * BRANCHES * SAMPLES}
