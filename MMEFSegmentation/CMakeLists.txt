@@ -2,16 +2,28 @@
 set(MODULE_PYTHON_SCRIPTS
   MMEFSegmentation.py
   MMEFSegmentationLib/__init__.py
-  MMEFSegmentationLib/overlays.py
+  MMEFSegmentationLib/installation.py
   MMEFSegmentationLib/panel/__init__.py
   MMEFSegmentationLib/panel/evidence.py
   MMEFSegmentationLib/panel/inputs.py
   MMEFSegmentationLib/panel/panel.py
   MMEFSegmentationLib/panel/parts.py
-  MMEFSegmentationLib/result_nodes.py
+  MMEFSegmentationLib/panel/result.py
+  MMEFSegmentationLib/panel/running.py
+  MMEFSegmentationLib/panel/trust.py
   MMEFSegmentationLib/run.py
-  MMEFSegmentationLib/segments.py
-  MMEFSegmentationLib/volumes.py
+  MMEFSegmentationLib/samples.py
+  MMEFSegmentationLib/scene/__init__.py
+  MMEFSegmentationLib/scene/colours.py
+  MMEFSegmentationLib/scene/filing.py
+  MMEFSegmentationLib/scene/overlay.py
+  MMEFSegmentationLib/scene/overlay_catalogue.py
+  MMEFSegmentationLib/scene/record.py
+  MMEFSegmentationLib/scene/result_nodes.py
+  MMEFSegmentationLib/scene/segments.py
+  MMEFSegmentationLib/scene/tables.py
+  MMEFSegmentationLib/scene/views.py
+  MMEFSegmentationLib/scene/volumes.py
   MMEFSegmentationLib/workers.py
   mmef/__init__.py
   mmef/__main__.py
@@ -51,6 +63,7 @@ set(MODULE_PYTHON_SCRIPTS
   mmef/model/__init__.py
   mmef/model/card.py
   mmef/model/file.py
+  mmef/model/series.py
   mmef/network/__init__.py
   mmef/network/branches.py
   mmef/network/evidential.py
@@ -64,12 +77,15 @@ set(MODULE_PYTHON_SCRIPTS
   mmef/progress.py
   mmef/records.py
   mmef/result/__init__.py
+  mmef/result/attribution.py
   mmef/result/destination.py
   mmef/result/folder.py
   mmef/result/labelling.py
+  mmef/result/measurements.py
   mmef/result/opinion.py
   mmef/result/result.py
   mmef/result/scales.py
+  mmef/result/stored.py
   mmef/storage.py
   mmef/training/__init__.py
   mmef/training/cache.py
@@ -96,8 +112,10 @@ set(MODULE_PYTHON_SCRIPTS
   mmef/volumes/resample.py
   mmef/worker/__init__.py
   mmef/worker/client.py
+  mmef/worker/job.py
   mmef/worker/protocol.py
   mmef/worker/server.py
+  mmef/worker/start.py
   )
 
 set(MODULE_PYTHON_RESOURCES

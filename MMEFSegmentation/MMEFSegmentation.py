@@ -14,10 +14,12 @@ from slicer.ScriptedLoadableModule import (
 )
 
 from mmef.model.file import ModelSource
-from mmef.phantoms import brain_phantom
 from MMEFSegmentationLib.panel import Panel
-from MMEFSegmentationLib.run import Outcome, SceneRun
-from MMEFSegmentationLib.volumes import Node, add_volume
+from MMEFSegmentationLib.run import Outcome, finish, run_in_scene
+from MMEFSegmentationLib.samples import add_phantom, register_samples
+from MMEFSegmentationLib.scene.result_nodes import ResultNodes
+from MMEFSegmentationLib.scene.views import register_layouts
+from MMEFSegmentationLib.scene.volumes import Node
 
 
 class MMEFSegmentation(ScriptedLoadableModule):
@@ -34,12 +36,17 @@ class MMEFSegmentation(ScriptedLoadableModule):
             "The methods are those of Huang, Ruan, Decazes and Denoeux (arXiv 2309.05919) "
             "and of Seedat (arXiv 2007.03995)."
         )
+        slicer.app.connect("startupCompleted()", register_samples)
+        slicer.app.connect("startupCompleted()", register_layouts)
 
 
 class MMEFSegmentationWidget(ScriptedLoadableModuleWidget):
     def setup(self) -> None:
         super().setup()
         self.panel = Panel(self.layout)
+
+    def enter(self) -> None:
+        self.panel.enter()
 
     def cleanup(self) -> None:
         self.panel.close()
@@ -54,9 +61,16 @@ class MMEFSegmentationLogic(ScriptedLoadableModuleLogic):
         samples: int = 20,
         seed: int = 0,
         device: str = "auto",
+        roi: Node | None = None,
     ) -> Outcome:
         """Segment volume nodes and wait. Returns the Result and its nodes, and opens no dialog."""
-        return SceneRun(model, volumes, samples=samples, seed=seed, device=device).wait()
+        return finish(
+            run_in_scene(model, volumes, samples=samples, seed=seed, device=device, roi=roi)
+        )
+
+    def results(self) -> list[ResultNodes]:
+        """Those in the scene, oldest first."""
+        return ResultNodes.in_scene()
 
 
 class MMEFSegmentationTest(ScriptedLoadableModuleTest):
@@ -65,11 +79,11 @@ class MMEFSegmentationTest(ScriptedLoadableModuleTest):
 
     def test_phantom(self) -> None:
         """Leaves the rest of the scene alone."""
-        phantom = brain_phantom()
-        volumes = {
-            name: add_volume(image, f"Phantom {name}") for name, image in phantom.images.items()
-        }
-        result, nodes = MMEFSegmentationLogic().segment("brain-glioma", volumes, samples=4)
-        self.assertGreater(result.volumes_ml["enhancing tumour"], 1)
-        self.assertIs(nodes.segmentation.GetScene(), slicer.mrmlScene)
-        self.assertEqual(set(nodes.maps), set(result.maps))
+        result, nodes = MMEFSegmentationLogic().segment("brain-glioma", add_phantom(), samples=4)
+        enhancing = nodes.measure()["enhancing tumour"].volume_ml
+        self.assertGreater(enhancing, 5)
+        self.assertAlmostEqual(enhancing, result.volumes_ml["enhancing tumour"])
+        nodes.fuse(["t1", "flair"])
+        self.assertNotAlmostEqual(nodes.measure()["enhancing tumour"].volume_ml, enhancing)
+        nodes.fuse()
+        self.assertAlmostEqual(nodes.measure()["enhancing tumour"].volume_ml, enhancing)

@@ -1,20 +1,26 @@
 """One run, from volume nodes through the worker to result nodes. Panel and console both use it."""
 
 import time
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Generator, Mapping
+from contextlib import ExitStack, closing
+from typing import NamedTuple, TypeVar
 
 import slicer
 
 from mmef.inference.segment import check_sampling
 from mmef.model.file import ModelSource, load_model
 from mmef.progress import Progress, silent
+from mmef.records import require
 from mmef.result.result import Result
-from mmef.worker.client import Job
-from MMEFSegmentationLib.result_nodes import RESULT_SHOWN_EVENT, ResultNodes
-from MMEFSegmentationLib.segments import add_segmentation
-from MMEFSegmentationLib.volumes import Node, image_of
-from MMEFSegmentationLib.workers import keep_warm, take_worker
+from mmef.worker.job import run_job
+from mmef.worker.protocol import Settings
+from MMEFSegmentationLib.scene import segments, views
+from MMEFSegmentationLib.scene.record import record_of
+from MMEFSegmentationLib.scene.result_nodes import ResultNodes
+from MMEFSegmentationLib.scene.volumes import Node, box_of, check_volume, image_of
+from MMEFSegmentationLib.workers import borrowed_worker
+
+Value = TypeVar("Value")
 
 
 class Outcome(NamedTuple):
@@ -22,72 +28,72 @@ class Outcome(NamedTuple):
     nodes: ResultNodes
 
 
-class SceneRun:
-    def __init__(
-        self,
-        model: ModelSource,
-        volumes: Mapping[str, Node | None],
-        *,
-        samples: int = 20,
-        seed: int = 0,
-        device: str = "auto",
-        progress: Progress = silent,
-        preview: bool = False,
-    ) -> None:
-        model = load_model(model)
-        check_sampling(model, samples, seed)
-        nodes = model.card.by_modality(volumes)
-        images = {name: image_of(node, name) for name, node in nodes.items()}
-        self._source = next(iter(nodes.values()))
-        self._preview: Node | None = None
-        self._worker = take_worker()
-        self._job = Job(
-            self._worker,
-            model,
-            images,
-            samples=samples,
-            seed=seed,
-            device=device,
-            progress=progress,
-            preview=self._show_preview if preview else None,
-        )
+Run = Generator[None, None, Outcome]
+"""Each step is short and never waits. Closing it cancels the run, and leaves nothing behind."""
 
-    def poll(self) -> Outcome | None:
-        """The outcome, once there is one. It never waits. After an error the run is over."""
-        try:
-            result = self._job.poll()
-        except BaseException:
-            self.close()
-            raise
-        if result is None:
-            return None
-        self.close()
-        present = slicer.mrmlScene.IsNodePresent(self._source)
-        nodes = ResultNodes.add(result, self._source if present else None)
-        nodes.show()
-        slicer.mrmlScene.InvokeEvent(RESULT_SHOWN_EVENT)
-        return Outcome(result, nodes)
 
-    def wait(self) -> Outcome:
-        try:
-            while not (outcome := self.poll()):
-                time.sleep(0.01)
-        except KeyboardInterrupt:
-            self.close()
-            raise
-        return outcome
+def run_in_scene(
+    model: ModelSource,
+    volumes: Mapping[str, Node | None],
+    *,
+    samples: int = 20,
+    seed: int = 0,
+    device: str = "auto",
+    roi: Node | None = None,
+    progress: Progress = silent,
+    preview: bool = False,
+) -> Run:
+    model = load_model(model)
+    check_sampling(model, samples, seed)
+    inputs = model.card.by_modality(volumes)
+    for name, node in inputs.items():
+        check_volume(node, name)
+    settings = Settings(int(samples), int(seed), str(device), box_of(roi) if roi else None)
+    images = ((name, image_of(node)) for name, node in inputs.items())
 
-    def close(self) -> None:
-        """Cancels the run if it is not over."""
-        self._job.close()
-        if self._worker.alive:
-            keep_warm(self._worker)
-        if self._preview and slicer.mrmlScene.IsNodePresent(self._preview):
-            slicer.mrmlScene.RemoveNode(self._preview)
+    with borrowed_worker() as worker, ExitStack() as previews:
 
-    def _show_preview(self, result: Result) -> None:
-        """In a node of its own that Segment Editor does not offer, as it is about to go."""
-        if not self._preview:
-            self._preview = add_segmentation(result, "MMEF preview")
-            self._preview.SetHideFromEditors(True)
-            self._preview.SetSaveWithScene(False)
+        def show_preview(first: Result) -> None:
+            # In a node of its own that Segment Editor does not offer, as it is about to go.
+            node = segments.add_segmentation("MMEF preview")
+            previews.callback(_remove, node)
+            node.SetHideFromEditors(True)
+            node.SetSaveWithScene(False)
+            segments.fill_segmentation(node, first)
+            views.jump_to_tumour(first)
+
+        job = run_job(worker, model, images, settings, progress, show_preview if preview else None)
+        with closing(job):
+            while not (result := advance(job)):
+                yield
+                for name, node in inputs.items():
+                    require(node.GetScene(), f"{name} was deleted, so the run was cancelled.")
+        yield
+        result.segmentation.GetSize()  # Fused now, in a step of its own.
+        yield
+        record = record_of(result)
+        yield
+    nodes = ResultNodes.add(result, record, inputs)
+    nodes.show()
+    return Outcome(result, nodes)
+
+
+def advance(run: Generator[None, None, Value]) -> Value | None:
+    """Take one step. The last one gives the value."""
+    try:
+        return next(run)
+    except StopIteration as finished:
+        return finished.value
+
+
+def finish(run: Run) -> Outcome:
+    with closing(run):
+        while not (outcome := advance(run)):
+            time.sleep(0.002)
+    segments.show_surface(outcome.nodes.segmentation)
+    return outcome
+
+
+def _remove(node: Node) -> None:
+    if slicer.mrmlScene.IsNodePresent(node):
+        slicer.mrmlScene.RemoveNode(node)

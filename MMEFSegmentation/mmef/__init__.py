@@ -10,10 +10,12 @@ from mmef.model.file import Model, load_model, shipped_models
 from mmef.result.folder import load_result
 from mmef.result.result import Result
 from mmef.version import VERSION
+from mmef.volumes.grid import Grid
 from mmef.volumes.read import read_volume
 
 __version__ = VERSION
 __all__ = [
+    "Grid",
     "InputError",
     "Model",
     "Result",

@@ -13,10 +13,10 @@ from mmef.records import require
 MAX_TEXT_BYTES = 2**26
 
 
-def check_format_version(found: object, supported: int, path: Path) -> None:
+def check_format_version(found: object, supported: int, source: object) -> None:
     require(
         found == supported,
-        f"{path} has format version {found}, and this release reads version {supported}. "
+        f"{source} has format version {found}, and this release reads version {supported}. "
         "Update MMEF.",
     )
 

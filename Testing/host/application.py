@@ -14,15 +14,15 @@ import numpy as np
 import slicer
 import slicer.util
 from PIL import Image, ImageQt
-from PySide6 import QtCore, QtWidgets
+from PySide6 import QtCore, QtGui, QtWidgets
 
 from host import scripted_module, widgets
-from host.pythonqt import WrappedClass, unwrap
+from host.layouts import LayoutManager
+from host.pythonqt import Wrapped, WrappedClass, unwrap
 from host.scene import install_scene
-from host.views import SliceView
+from host.services import install_services
 
-VIEWS = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
-PANEL_WIDTH = 480
+PANEL_WIDTH = 560
 
 
 class Host:
@@ -35,23 +35,21 @@ class Host:
         _install_modules(home)
         _install_launcher(home)
         logic = install_scene(home)
-        # The legend's displayable manager finds its view's layers at the end of a batch.
-        slicer.mrmlScene.StartState(slicer.mrmlScene.BatchProcessState)
-        self.views = {name: SliceView(logic, name, plane) for name, plane in VIEWS.items()}
-        slicer.mrmlScene.EndState(slicer.mrmlScene.BatchProcessState)
-        slicer.app = SimpleNamespace(
-            applicationLogic=lambda: logic,
-            startupEnvironment=QtCore.QProcessEnvironment.systemEnvironment,
-        )
+        self.layouts = LayoutManager(logic)
+        self.views = self.layouts.views
+        self.services = install_services()
+        slicer.app = Wrapped(Application(logic, self.layouts))
 
     def open_module(self):
         module = importlib.import_module("MMEFSegmentation")
         module.MMEFSegmentation(SimpleNamespace(path=module.__file__))
+        unwrap(slicer.app).startupCompleted.emit()
         self.window = sys.modules["qt"].QWidget()
         sys.modules["qt"].QVBoxLayout(self.window)
         widget = module.MMEFSegmentationWidget(self.window)
         widget.setup()
         self.window.show()
+        widget.enter()
         return widget
 
     def load_volume(self, path, name):
@@ -75,24 +73,38 @@ class Host:
                 raise TimeoutError(f"Nothing happened in {seconds} s")
             time.sleep(0.005)
 
+    def point_at(self, ras):
+        slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode").SetCursorPositionRAS(ras)
+
     def screenshot(self, path):
-        """The panel beside the axial and coronal views."""
-        views = [self.views["Red"], self.views["Green"]]
-        for view in views:
-            view.fit()
-        slices = np.vstack([view.picture() for view in views])
-        self.window.resize(PANEL_WIDTH, len(slices))
+        """The panel beside the views of the present layout."""
+        pictures = [view.picture() for view in self.layouts.shown(fit=True)]
+        pictures += [np.zeros_like(pictures[0])] * (len(pictures) % 2)
+        slices = np.vstack([np.hstack(pictures[n : n + 2]) for n in range(0, len(pictures), 2)])
+        self.qt_application.processEvents()
+        layout = unwrap(self.window).layout()
+        self.window.setFixedSize(PANEL_WIDTH, max(len(slices), layout.heightForWidth(PANEL_WIDTH)))
         self.qt_application.processEvents()
         panel = ImageQt.fromqpixmap(unwrap(self.window).grab())
-        picture = Image.new("RGB", (panel.width + slices.shape[1], max(panel.height, len(slices))))
+        picture = Image.new("RGB", (panel.width + slices.shape[1], panel.height))
         picture.paste(panel)
-        picture.paste(Image.fromarray(slices), (panel.width, 0))
+        picture.paste(Image.fromarray(slices), (panel.width, (panel.height - len(slices)) // 2))
         picture.save(path)
+
+
+class Application(QtCore.QObject):
+    startupCompleted = QtCore.Signal()
+
+    def __init__(self, logic, layouts):
+        super().__init__()
+        self.applicationLogic = lambda: logic
+        self.layoutManager = lambda: layouts
+        self.startupEnvironment = QtCore.QProcessEnvironment.systemEnvironment
 
 
 def _install_modules(home):
     qt, ctk, i18n = ModuleType("qt"), ModuleType("ctk"), ModuleType("slicer.i18n")
-    for source in (QtCore, QtWidgets):
+    for source in (QtCore, QtGui, QtWidgets):
         for name in dir(source):
             if name.startswith("Q"):
                 setattr(qt, name, WrappedClass(getattr(source, name)))

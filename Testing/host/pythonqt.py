@@ -14,9 +14,9 @@ class Wrapped:
         object.__setattr__(self, "_target", target)
 
     def __getattr__(self, name):
-        found = getattr(self._target, name)
         if self._property(name):
-            return wrap(found() if callable(found) else found)
+            return wrap(self._target.property(name))
+        found = getattr(self._target, name)
         return lambda *arguments: wrap(found(*map(unwrap, arguments)))
 
     def __setattr__(self, name, value):
@@ -29,14 +29,9 @@ class Wrapped:
         else:
             setattr(self._target, name, value)
 
-    def __getattribute__(self, name):
-        # PySide calls the getters of these properties isVisible, isEnabled and so on.
-        if name in ("visible", "enabled", "active"):
-            return object.__getattribute__(self, "_target").property(name)
-        return object.__getattribute__(self, name)
-
     def connect(self, signature, slot):
-        if self._target.metaObject().indexOfSignal(signature) < 0:
+        stand_in = signature in getattr(self._target, "SIGNATURES", ())
+        if not stand_in and self._target.metaObject().indexOfSignal(signature) < 0:
             raise ValueError(f"{type(self._target).__name__} has no signal {signature}")
         name, _, types = signature.rstrip(")").partition("(")
         offered = len(types.split(",")) if types else 0
@@ -58,7 +53,7 @@ class WrappedClass:
         self._kind = kind
 
     def __call__(self, *arguments):
-        return Wrapped(self._kind(*map(unwrap, arguments)))
+        return wrap(self._kind(*map(unwrap, arguments)))
 
     def __getattr__(self, name):
         return getattr(self._kind, name)

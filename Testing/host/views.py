@@ -1,4 +1,4 @@
-"""Slice views, rendered off screen by Slicer's own slice logic and displayable managers."""
+"""Views, rendered off screen by Slicer's own slice logic and displayable managers."""
 
 import numpy as np
 import slicer
@@ -6,33 +6,26 @@ import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 MANAGERS = ("vtkMRMLSegmentationsDisplayableManager2D", "vtkMRMLColorLegendDisplayableManager")
-SIZE = (520, 440)
+MANAGERS_3D = ("vtkMRMLSegmentationsDisplayableManager3D",)
+SIZE = (520, 480)
 
 
 class SliceView:
     def __init__(self, application, name, orientation):
-        self.renderer = vtk.vtkRenderer()
+        self.renderer, self.window, self.interactor = _offscreen_window()
         self.renderer.GetActiveCamera().ParallelProjectionOn()
-        self.window = vtk.vtkRenderWindow()
-        self.window.SetOffScreenRendering(True)
-        self.window.SetSize(*SIZE)
-        self.window.AddRenderer(self.renderer)
-        self.interactor = vtk.vtkGenericRenderWindowInteractor()
-        self.interactor.SetRenderWindow(self.window)
-
         factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
-        factory.SetMRMLApplicationLogic(application)
-        for manager in MANAGERS:
-            if not factory.IsDisplayableManagerRegistered(manager):
-                factory.RegisterDisplayableManager(manager)
-        self.managers = slicer.vtkMRMLDisplayableManagerGroup()
-        self.managers.Initialize(factory, self.renderer)
+        self.managers = _managers(factory, application, self.renderer, MANAGERS)
 
         self.logic = slicer.vtkMRMLSliceLogic()
         self.logic.SetMRMLApplicationLogic(application)
         self.logic.SetMRMLScene(slicer.mrmlScene)
         application.GetSliceLogics().AddItem(self.logic)
-        self.node = self.logic.AddSliceNode(name)
+        self.node = slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode")
+        if self.node:  # The layout logic has made it.
+            self.logic.SetSliceNode(self.node)
+        else:
+            self.node = self.logic.AddSliceNode(name)
         self.orientation = orientation
         self.reset()
         self.managers.SetMRMLDisplayableNode(self.node)
@@ -63,10 +56,50 @@ class SliceView:
         connection = self.logic.GetImageDataConnection()
         self.mapper.SetInputConnection(connection)
         self.actor.SetVisibility(connection is not None)
-        self.window.Render()
-        capture = vtk.vtkWindowToImageFilter()
-        capture.SetInput(self.window)
-        capture.ReadFrontBufferOff()
-        capture.Update()
-        pixels = vtk_to_numpy(capture.GetOutput().GetPointData().GetScalars())
-        return np.ascontiguousarray(pixels.reshape(SIZE[1], SIZE[0], 3)[::-1])
+        return _capture(self.window)
+
+
+class ThreeDView:
+    def __init__(self, application):
+        self.renderer, self.window, self.interactor = _offscreen_window()
+        factory = slicer.vtkMRMLThreeDViewDisplayableManagerFactory.GetInstance()
+        self.managers = _managers(factory, application, self.renderer, MANAGERS_3D)
+        self.logic = slicer.vtkMRMLViewLogic()
+        self.logic.SetMRMLApplicationLogic(application)
+        self.logic.SetMRMLScene(slicer.mrmlScene)
+        self.managers.SetMRMLDisplayableNode(self.logic.AddViewNode("1"))
+
+    def picture(self):
+        self.renderer.SetBackground(0.1, 0.1, 0.15)
+        self.renderer.ResetCamera()
+        return _capture(self.window)
+
+
+def _offscreen_window():
+    renderer, window = vtk.vtkRenderer(), vtk.vtkRenderWindow()
+    window.SetOffScreenRendering(True)
+    window.SetSize(*SIZE)
+    window.AddRenderer(renderer)
+    interactor = vtk.vtkGenericRenderWindowInteractor()
+    interactor.SetRenderWindow(window)
+    return renderer, window, interactor
+
+
+def _managers(factory, application, renderer, names):
+    factory.SetMRMLApplicationLogic(application)
+    for name in names:
+        if not factory.IsDisplayableManagerRegistered(name):
+            factory.RegisterDisplayableManager(name)
+    group = slicer.vtkMRMLDisplayableManagerGroup()
+    group.Initialize(factory, renderer)
+    return group
+
+
+def _capture(window):
+    window.Render()
+    capture = vtk.vtkWindowToImageFilter()
+    capture.SetInput(window)
+    capture.ReadFrontBufferOff()
+    capture.Update()
+    pixels = vtk_to_numpy(capture.GetOutput().GetPointData().GetScalars())
+    return np.ascontiguousarray(pixels.reshape(SIZE[1], SIZE[0], 3)[::-1])

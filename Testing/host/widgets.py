@@ -1,6 +1,6 @@
 """Stand-ins for the CTK and MRML widgets in use, with the property names of their headers."""
 
-from PySide6.QtCore import Property
+from PySide6.QtCore import Property, Signal
 from PySide6.QtWidgets import QComboBox, QGroupBox, QHBoxLayout, QWidget
 
 
@@ -13,12 +13,18 @@ def _stored(kind, name, default):
 
 class CollapsibleButton(QGroupBox):
     text = Property(str, QGroupBox.title, QGroupBox.setTitle)
-    collapsed = _stored(bool, "collapsed", False)
+
+    def _collapse(self, collapsed):
+        self.setMaximumHeight(self.fontMetrics().height() + 4 if collapsed else 2**24 - 1)
+
+    collapsed = Property(bool, lambda self: self.maximumHeight() < 100, _collapse)
 
 
 class NodeComboBox(QWidget):
     """Like the real one, it is not a QComboBox, and has none of that class's methods."""
 
+    currentNodeChanged = Signal(object)
+    SIGNATURES = ("currentNodeChanged(vtkMRMLNode*)",)
     nodeTypes = _stored(list, "nodeTypes", [])
     showChildNodeTypes = _stored(bool, "showChildNodeTypes", True)
     noneEnabled = _stored(bool, "noneEnabled", False)
@@ -28,7 +34,7 @@ class NodeComboBox(QWidget):
 
     def __init__(self):
         super().__init__()
-        self._scene = self._node = None
+        self._node = None
         self._box = QComboBox()
         self._box.addItem("None")
         layout = QHBoxLayout(self)
@@ -36,7 +42,12 @@ class NodeComboBox(QWidget):
         layout.addWidget(self._box)
 
     def setMRMLScene(self, scene):
-        self._scene = scene
+        scene.AddObserver(scene.NodeRemovedEvent, self._drop_if_gone)
+        scene.AddObserver(scene.EndCloseEvent, self._drop_if_gone)
+
+    def _drop_if_gone(self, scene, event):
+        if self._node and not scene.IsNodePresent(self._node):
+            self.setCurrentNode(None)
 
     def setCurrentNode(self, node):
         """As in the real one, a node that is not on offer selects nothing."""
@@ -46,6 +57,7 @@ class NodeComboBox(QWidget):
         )
         self._node = node if on_offer else None
         self._box.setItemText(0, node.GetName() if on_offer else "None")
+        self.currentNodeChanged.emit(self._node)
 
     def currentNode(self):
-        return self._node if self._node and self._scene.IsNodePresent(self._node) else None
+        return self._node

@@ -1,5 +1,6 @@
 import pytest
 
+import mmef
 from host.application import Host
 
 
@@ -23,8 +24,8 @@ def host(application):
 def panel(application, host):
     panel = application[1].panel
     panel.inputs.model_choice.currentIndex = 0
-    panel.samples.value = 20
-    panel.interpreter.text = ""
+    panel.running.samples.value = 4
+    panel.running.interpreter.text = ""
     return panel
 
 
@@ -37,6 +38,24 @@ def segment(host):
 
 @pytest.fixture
 def add_volumes(host):
-    from MMEFSegmentationLib.volumes import add_volume
+    from MMEFSegmentationLib.scene.volumes import add_volume
 
     return lambda images: {name: add_volume(image, name) for name, image in images.items()}
+
+
+@pytest.fixture(scope="session")
+def brain_result(phantom):
+    return mmef.segment("brain-glioma", phantom.images, samples=4)
+
+
+@pytest.fixture
+def shown(panel, phantom, brain_result, add_volumes):
+    """The phantom's result in the scene, without the wait for a worker."""
+    from MMEFSegmentationLib.scene.record import record_of
+    from MMEFSegmentationLib.scene.result_nodes import ResultNodes
+    from MMEFSegmentationLib.scene.views import jump_to_tumour
+
+    nodes = ResultNodes.add(brain_result, record_of(brain_result), add_volumes(phantom.images))
+    nodes.show()
+    jump_to_tumour(brain_result)
+    return nodes

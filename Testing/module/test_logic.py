@@ -5,14 +5,10 @@ import slicer
 import vtk
 
 import mmef
+from host.inspection import labels_in
+from mmef.evaluation.overlap import on_grid_of
+from mmef.phantoms import body_phantom
 from support import voxels
-
-
-def labels_in_scene(nodes, reference):
-    read = slicer.util.arrayFromSegmentBinaryLabelmap
-    return sum(
-        label * (read(nodes.segmentation, f"MMEF_{label}", reference) != 0) for label in (2, 5)
-    )
 
 
 def test_the_console_gives_the_engine_s_result(host, segment, model, images, tmp_path):
@@ -26,9 +22,11 @@ def test_the_console_gives_the_engine_s_result(host, segment, model, images, tmp
     expected = mmef.segment(model, turned, samples=3, seed=7)
     back = sitk.Resample(result.segmentation, turned["a"], interpolator=sitk.sitkNearestNeighbor)
     assert (voxels(back) == voxels(expected.segmentation)).mean() > 0.9999
-    np.testing.assert_array_equal(labels_in_scene(nodes, volumes["a"]), voxels(result.segmentation))
+    np.testing.assert_array_equal(
+        labels_in(nodes.segmentation, volumes["a"]), voxels(result.segmentation)
+    )
     epistemic = result.map_on("epistemic", result.model_grid)
-    np.testing.assert_array_equal(slicer.util.arrayFromVolume(nodes.maps["epistemic"]), epistemic)
+    np.testing.assert_array_equal(slicer.util.arrayFromVolume(nodes.overlay), epistemic)
 
 
 @pytest.mark.parametrize("linear", [True, False])
@@ -65,29 +63,39 @@ def test_a_second_run_leaves_the_first_alone(segment, model, images, add_volumes
     volumes = add_volumes(images)
     first = segment(model, volumes, samples=0)
     second = segment(model, {"b": volumes["b"]}, samples=0)
-    kept = labels_in_scene(first.nodes, volumes["a"])
+    kept = labels_in(first.nodes.segmentation, volumes["a"])
     np.testing.assert_array_equal(kept, voxels(first.result.segmentation))
     assert [each.nodes.segmentation.GetDisplayVisibility() for each in (first, second)] == [0, 1]
 
 
-def test_a_saved_scene_reopens_with_its_evidence(
-    host, panel, segment, model, images, add_volumes, tmp_path
-):
-    from MMEFSegmentationLib.result_nodes import ResultNodes
+def test_results_are_filed_under_the_study(segment, model, images, add_volumes):
+    volumes, hierarchy = add_volumes(images), slicer.mrmlScene.GetSubjectHierarchyNode()
+    study = hierarchy.CreateStudyItem(hierarchy.GetSceneItemID(), "Study")
+    hierarchy.CreateItem(study, volumes["a"])
+    nodes = segment(model, volumes, samples=0).nodes
+    for node in (nodes.segmentation, nodes.overlay, nodes.beta_table, nodes.measurement_table):
+        assert hierarchy.GetItemParent(hierarchy.GetItemByDataNode(node)) == study
 
-    result, nodes = segment(model, add_volumes(images), samples=2)
-    beta, path = nodes.beta_cells, str(tmp_path / "scene.mrb")
-    assert slicer.mrmlScene.WriteToMRB(path)
-    host.close_scene()
-    assert not panel.evidence.box.enabled
-    assert slicer.mrmlScene.ReadFromMRB(path, False)
 
-    [nodes] = ResultNodes.in_scene()
-    labels = labels_in_scene(nodes, slicer.util.getNode("a*"))
-    np.testing.assert_array_equal(labels, voxels(result.segmentation))
-    assert (list(nodes.maps), nodes.beta_cells) == (list(result.maps), beta)
-    assert nodes.maps["conflict"].GetDisplayNode().GetColorNode().GetNumberOfColors() == 256
-    assert panel.evidence.overlay_choice.count == 7
+def test_pet_is_measured_on_its_own_voxels_within_a_region(segment, add_volumes):
+    case = body_phantom(0, (128, 96, 60), (3.0, 3.0, 5.0))
+    lesions = sitk.LabelShapeStatisticsImageFilter()
+    lesions.Execute(sitk.RelabelComponent(sitk.ConnectedComponent(case.labels)))
+    left, posterior, superior = lesions.GetCentroid(1)
+    roi = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode")
+    roi.SetCenter(-left, -posterior, superior)
+    roi.SetSize(90, 90, 90)
+    result, nodes = segment("sarcoma-petct", add_volumes(case.images), samples=2, roi=roi)
+
+    assert max(result.segmentation.GetSize()) <= 31
+    pet = case.images["pet"]
+    inside = voxels(pet)[on_grid_of(result.segmentation, pet) != 0]
+    uptake = nodes.measurements["tumour"].uptake
+    assert inside.max() > 5
+    assert (uptake.suv_max, uptake.suv_mean) == pytest.approx(
+        (inside.max(), inside.mean()), rel=0.01
+    )
+    assert nodes.measurement_table.GetCellText(0, 3) == f"{inside.max():.1f}"
 
 
 def test_unusable_nodes_are_named_by_modality(segment, model):

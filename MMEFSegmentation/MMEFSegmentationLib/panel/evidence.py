@@ -1,57 +1,75 @@
-"""The latest result: its overlay switch and its β table."""
+"""The overlay, the side-by-side views, and the evidence under the cursor."""
+
+from collections.abc import Sequence
 
 import qt
 from slicer.i18n import tr as _
 
-from mmef.model.card import BETA_MEANING
-from mmef.result.scales import MAP_SCALES
-from MMEFSegmentationLib.panel.parts import Widget, add_section, paragraph
-from MMEFSegmentationLib.result_nodes import ResultNodes
+from MMEFSegmentationLib.panel import parts
+from MMEFSegmentationLib.panel.parts import Widget
+from MMEFSegmentationLib.scene import tables, views
+from MMEFSegmentationLib.scene.overlay_catalogue import overlays_of
+from MMEFSegmentationLib.scene.result_nodes import ResultNodes
 
 
 class EvidenceSection:
     def __init__(self, layout: Widget) -> None:
-        self._nodes: ResultNodes | None = None
-        self._overlays: list[str | None] = []
-        self.box, form = add_section(layout, _("Evidence"))
+        self._position: Sequence[float] | None = None
+        self.box, form = parts.add_section(layout, _("Evidence"))
         self.overlay_choice = qt.QComboBox()
-        form.addRow(_("Overlay:"), self.overlay_choice)
-        self.meaning = paragraph()
+        self.overlay_choice.maxVisibleItems = 30
+        self.side_by_side = qt.QCheckBox(_("Side by side"))
+        self.side_by_side.toolTip = _(
+            "A view for each modality, filled with its own opinion. Outlines are the fused result."
+        )
+        form.addRow(_("Overlay:"), parts.side_by_side(self.overlay_choice, self.side_by_side))
+        self.meaning = parts.paragraph()
         form.addRow(self.meaning)
-        self.beta_table = qt.QTableWidget()
-        self.beta_table.editTriggers = qt.QAbstractItemView.NoEditTriggers
-        self.beta_table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
-        self.beta_table.verticalHeader().visible = False
-        form.addRow(paragraph(_("Reliability β. {meaning}").format(meaning=BETA_MEANING)))
-        form.addRow(self.beta_table)
+        self.opacity, self.threshold = parts.percent_slider(), parts.percent_slider()
+        form.addRow(_("Opacity:"), self.opacity)
+        form.addRow(_("Threshold:"), self.threshold)
+        caption = _(
+            "Under the cursor, in %: each modality's own belief → what is left of it under β."
+        )
+        form.addRow(parts.paragraph(caption))
+        self.point_table = parts.text_table()
+        form.addRow(self.point_table)
+
         self.overlay_choice.connect("currentIndexChanged(int)", self._switch_overlay)
+        self.opacity.connect("valueChanged(int)", self._change_look)
+        self.threshold.connect("valueChanged(int)", self._change_look)
+        self.side_by_side.connect("toggled(bool)", self._switch_layout)
 
-    def show(self, nodes: ResultNodes | None) -> None:
-        self._nodes = nodes
-        self.box.enabled = nodes is not None
-        self._overlays = [None, *(nodes.maps if nodes else ())]
-        self.overlay_choice.blockSignals(True)  # This follows the views, and must not change them.
-        self.overlay_choice.clear()
-        for name in self._overlays:
-            self.overlay_choice.addItem(MAP_SCALES[name].title if name else _("None"))
-        self.overlay_choice.currentIndex = self._overlays.index(nodes.overlay if nodes else None)
-        self.overlay_choice.blockSignals(False)
-        self._explain_overlay()
+    def show(self, nodes: ResultNodes) -> None:
+        self._nodes, overlays, display = nodes, overlays_of(nodes.result), nodes.display
+        self._names = [None, *overlays]
+        titles = [_("None"), *(overlay.title for overlay in overlays.values())]
+        parts.fill_choice(self.overlay_choice, titles, self._names.index(display.overlay))
+        with parts.silenced(self.opacity, self.threshold, self.side_by_side):
+            self.opacity.value = round(100 * display.opacity)
+            self.threshold.value = round(100 * display.threshold)
+            self.side_by_side.checked = views.is_side_by_side()
+        meaning = overlays[display.overlay].meaning if display.overlay else ""
+        self.meaning.text = (
+            f"{meaning} {_('The result can be wrong where nothing is marked.')}".strip()
+        )
+        self.point_at(self._position)
 
-        header, *rows = nodes.beta_cells if nodes else [[]]
-        self.beta_table.columnCount = len(header)
-        self.beta_table.rowCount = len(rows)
-        self.beta_table.setHorizontalHeaderLabels(header)
-        for r, row in enumerate(rows):
-            for c, text in enumerate(row):
-                self.beta_table.setItem(r, c, qt.QTableWidgetItem(text))
+    def point_at(self, ras: Sequence[float] | None) -> None:
+        self._position = ras
+        evidence = self._nodes.evidence_at(ras) if ras else None
+        parts.fill_text_table(self.point_table, tables.point_rows(self._nodes.result, evidence))
 
     def _switch_overlay(self, index: int) -> None:
-        if self._nodes:
-            self._nodes.show_overlay(self._overlays[index])
-        self._explain_overlay()
+        self._nodes.set_display(overlay=self._names[index])
 
-    def _explain_overlay(self) -> None:
-        name = self._overlays[self.overlay_choice.currentIndex]
-        text = _("Where it is bright: {meaning} Where it is not, the result can still be wrong.")
-        self.meaning.text = text.format(meaning=MAP_SCALES[name].meaning) if name else ""
+    def _change_look(self, _value: int) -> None:
+        self._nodes.set_display(
+            opacity=self.opacity.value / 100, threshold=self.threshold.value / 100
+        )
+
+    def _switch_layout(self, side_by_side: bool) -> None:
+        if side_by_side:
+            views.show_side_by_side(self._nodes.result, self._nodes.inputs)
+        else:
+            views.leave_side_by_side()

@@ -1,37 +1,45 @@
-"""The choice of a model, and of a volume for each of its modalities."""
+"""The choice of a model, of a volume for each of its modalities, and of a region."""
 
-from collections.abc import Callable
+import html
 
 import qt
-import slicer
 from slicer.i18n import tr as _
 
 from mmef.errors import InputError
 from mmef.model.file import SUFFIX, Model, load_model, shipped_models
-from MMEFSegmentationLib.panel.parts import Widget, add_section, paragraph
-from MMEFSegmentationLib.volumes import Node
+from MMEFSegmentationLib.panel import parts
+from MMEFSegmentationLib.panel.parts import Report, Widget
+from MMEFSegmentationLib.scene.filing import suggest_volumes
+from MMEFSegmentationLib.scene.views import start_drawing_roi
+from MMEFSegmentationLib.scene.volumes import Node
 
 
 class InputsSection:
-    def __init__(self, layout: Widget, report: Callable[[str], None]) -> None:
+    def __init__(self, layout: Widget, report: Report) -> None:
         self._report = report
         self._models = [load_model(name) for name in shipped_models()]
-        self.box, self._form = add_section(layout, _("Inputs"))
+        self._suggested: dict[str, Node] = {}
+        self.selectors: dict[str, Widget] = {}
+
+        self.box, form = parts.add_section(layout, _("Inputs"))
         self.model_choice = qt.QComboBox()
         for model in self._models:
             self.model_choice.addItem(model.card.name)
         self.open_button = qt.QPushButton(_("Open a model file…"))
-        row = qt.QHBoxLayout()
-        row.addWidget(self.model_choice, 1)
-        row.addWidget(self.open_button)
-        self._form.addRow(_("Model:"), row)
-        self.description = paragraph()
-        self._form.addRow(self.description)
-        self.selectors: dict[str, Widget] = {}
-        self._rows: dict[str, tuple[Widget, Widget]] = {}
+        form.addRow(_("Model:"), parts.side_by_side(self.model_choice, self.open_button))
+        self.description = parts.paragraph()
+        form.addRow(self.description)
+        self._rows = parts.ModalityRows(form, self._make_row)
+        self.roi = parts.node_selector("vtkMRMLMarkupsROINode")
+        self.roi.toolTip = _("Optional. Nothing outside this box is looked at.")
+        self.draw_button = qt.QPushButton(_("Draw"))
+        form.addRow(_("Region:"), parts.side_by_side(self.roi, self.draw_button))
+        self.accuracy = parts.paragraph()
+        form.addRow(self.accuracy)
 
         self.model_choice.connect("currentIndexChanged(int)", self._show_model)
         self.open_button.connect("clicked()", self._open_model)
+        self.draw_button.connect("clicked()", self._draw_roi)
         self._show_model()
 
     @property
@@ -39,22 +47,49 @@ class InputsSection:
         return self._models[int(self.model_choice.currentIndex)]
 
     @property
-    def volumes(self) -> dict[str, Node | None]:
-        return {name: selector.currentNode() for name, selector in self.selectors.items()}
+    def volumes(self) -> dict[str, Node]:
+        chosen = {name: selector.currentNode() for name, selector in self.selectors.items()}
+        return {name: node for name, node in chosen.items() if node}
+
+    def suggest(self) -> None:
+        """Fill the selectors from the volumes' names, unless the user has made a choice."""
+        if self.volumes in ({}, self._suggested) and (found := suggest_volumes(self.model.card)):
+            self._suggested = found
+            for name, selector in self.selectors.items():
+                selector.setCurrentNode(found.get(name))
+
+    def _make_row(self) -> tuple[Widget, Widget]:
+        selector = parts.node_selector("vtkMRMLScalarVolumeNode")
+        selector.toolTip = _("Leave it at None if you do not have this modality.")
+        selector.connect("currentNodeChanged(vtkMRMLNode*)", self._show_accuracy)
+        return parts.paragraph(), selector
 
     def _show_model(self, _index: int = 0) -> None:
-        """Rows are hidden rather than removed, so a choice survives a change of model."""
         card = self.model.card
-        self.description.text = " ".join([card.description, card.valid_input, card.limits]).strip()
-        for modality in card.modalities:
-            if modality.name not in self._rows:
-                self._rows[modality.name] = (paragraph(), _volume_selector())
-                self._form.addRow(*self._rows[modality.name])
-            self._rows[modality.name][0].text = f"{modality.display_name}:"
-        for name, widgets in self._rows.items():
-            for widget in widgets:
-                widget.visible = name in card.modality_names
-        self.selectors = {name: self._rows[name][1] for name in card.modality_names}
+        self.description.text = " ".join([card.valid_input, card.limits]).strip()
+        self.model_choice.toolTip = html.escape(card.description)
+        rows = self._rows.show(card.modality_names)
+        for name, (label, _selector) in rows.items():
+            label.text = f"{card.modality(name).display_name}:"
+        self.selectors = {name: selector for name, (_label, selector) in rows.items()}
+        self.suggest()
+        self._show_accuracy()
+
+    def _show_accuracy(self, _node: Node = None) -> None:
+        key = "+".join(self.volumes)
+        measured = self.model.card.subset_dice
+        figures = [f"{dice[key]:.2f} on {cases}" for cases, dice in measured.items() if key in dice]
+        if not key:
+            self.accuracy.text = _("Choose at least one volume.")
+        elif figures:
+            text = _("Mean Dice with these modalities: {figures}.")
+            self.accuracy.text = text.format(figures="; ".join(figures))
+        else:
+            self.accuracy.text = _("The accuracy with these modalities has not been measured.")
+
+    def _draw_roi(self) -> None:
+        self.roi.setCurrentNode(start_drawing_roi())
+        self._report(_("Click two opposite corners in a view, then pull the box round the tumour."))
 
     def _open_model(self) -> None:
         path = qt.QFileDialog.getOpenFileName(self.box, _("Open a model file"), "", f"*{SUFFIX}")
@@ -67,16 +102,3 @@ class InputsSection:
             return
         self.model_choice.addItem(_("{name} (from a file)").format(name=self._models[-1].card.name))
         self.model_choice.currentIndex = len(self._models) - 1
-
-
-def _volume_selector() -> Widget:
-    selector = slicer.qMRMLNodeComboBox()
-    selector.nodeTypes = ["vtkMRMLScalarVolumeNode"]
-    selector.showChildNodeTypes = False
-    selector.noneEnabled = True
-    selector.addEnabled = False
-    selector.removeEnabled = False
-    selector.selectNodeUponCreation = False
-    selector.toolTip = _("Leave it at None if you do not have this modality.")
-    selector.setMRMLScene(slicer.mrmlScene)
-    return selector

@@ -1,19 +1,33 @@
 """Widgets that several sections use."""
 
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import ctk
 import qt
+import slicer
 
 Widget = Any
+Report = Callable[[str], None]
 
 
-def add_section(layout: Widget, title: str) -> tuple[Widget, Widget]:
+def add_section(layout: Widget, title: str, collapsed: bool = False) -> tuple[Widget, Widget]:
     """A collapsible box, and the form inside it."""
     box = ctk.ctkCollapsibleButton()
     box.text = title
     layout.addWidget(box)
-    return box, qt.QFormLayout(box)
+    form = qt.QFormLayout(box)
+    box.collapsed = collapsed
+    return box, form
+
+
+def side_by_side(stretched: Widget, *others: Widget) -> Widget:
+    row = qt.QHBoxLayout()
+    row.addWidget(stretched, 1)
+    for widget in others:
+        row.addWidget(widget)
+    return row
 
 
 def paragraph(text: str = "") -> Widget:
@@ -22,3 +36,87 @@ def paragraph(text: str = "") -> Widget:
     label.textFormat = qt.Qt.PlainText  # It shows model cards and file names, which are not markup.
     label.textInteractionFlags = qt.Qt.TextSelectableByMouse
     return label
+
+
+def percent_slider() -> Widget:
+    slider = qt.QSlider(qt.Qt.Horizontal)
+    slider.setRange(0, 100)
+    return slider
+
+
+def node_selector(kind: str) -> Widget:
+    selector = slicer.qMRMLNodeComboBox()
+    selector.nodeTypes = [kind]
+    selector.showChildNodeTypes = False
+    selector.noneEnabled = True
+    selector.addEnabled = False
+    selector.removeEnabled = False
+    selector.selectNodeUponCreation = False
+    selector.setMRMLScene(slicer.mrmlScene)
+    return selector
+
+
+def fill_choice(choice: Widget, titles: Sequence[str], index: int) -> None:
+    with silenced(choice):
+        if [choice.itemText(n) for n in range(choice.count)] != list(titles):
+            choice.clear()
+            choice.addItems(list(titles))
+        choice.currentIndex = index
+
+
+def text_table(editable: bool = False) -> Widget:
+    table = qt.QTableWidget()
+    if not editable:
+        table.editTriggers = qt.QAbstractItemView.NoEditTriggers
+    table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
+    table.verticalHeader().defaultSectionSize = table.fontMetrics().height() + 8
+    return table
+
+
+def fill_text_table(table: Widget, rows: Sequence[Sequence[str]]) -> None:
+    """The first row and the first column are the headers. It is made just tall enough."""
+    header, *body = rows
+    titles = ["\n".join(title.rsplit(" ", 1)) for title in header[1:]]  # The panel is narrow.
+    with silenced(table):
+        table.columnCount, table.rowCount = len(header) - 1, len(body)
+        table.setHorizontalHeaderLabels(titles)
+        table.setVerticalHeaderLabels([row[0] for row in body])
+        for r, row in enumerate(body):
+            for c, text in enumerate(row[1:]):
+                if item := table.item(r, c):
+                    item.setText(text)
+                else:
+                    table.setItem(r, c, qt.QTableWidgetItem(text))
+    lines = len(rows) + 0.2 + 0.7 * any("\n" in title for title in titles)
+    table.setFixedHeight(round(table.verticalHeader().defaultSectionSize * lines))
+
+
+@contextmanager
+def silenced(*widgets: Widget) -> Iterator[None]:
+    """For bringing widgets in line with the scene, which must not change the scene in turn."""
+    for widget in widgets:
+        widget.blockSignals(True)
+    try:
+        yield
+    finally:
+        for widget in widgets:
+            widget.blockSignals(False)
+
+
+class ModalityRows:
+    """A form row per modality. Rows are hidden and not removed, so a choice outlasts its model."""
+
+    def __init__(self, form: Widget, make_row: Callable[[], tuple[Widget, Widget]]) -> None:
+        self._form, self._make_row = qt.QFormLayout(), make_row
+        self._rows: dict[str, tuple[Widget, Widget]] = {}
+        form.addRow(self._form)
+
+    def show(self, names: Collection[str]) -> dict[str, tuple[Widget, Widget]]:
+        for name in names:
+            if name not in self._rows:
+                self._rows[name] = self._make_row()
+                self._form.addRow(*self._rows[name])
+        for name, widgets in self._rows.items():
+            for widget in widgets:
+                widget.visible = name in names
+        return {name: self._rows[name] for name in names}

@@ -23,6 +23,8 @@ def run(arguments: Namespace) -> None:
 
 
 def _show(card: Card) -> None:
+    by_subset = {f"{cases}, by modalities": dice for cases, dice in card.subset_dice.items()}
+    measured = card.accuracy | by_subset
     facts = {
         card.name: card.description,
         "Modalities": ", ".join(card.modality_names),
@@ -34,7 +36,7 @@ def _show(card: Card) -> None:
         "Licence": card.licence,
         **{
             cases: ", ".join(f"{name} {value:.3f}" for name, value in figures.items())
-            for cases, figures in card.accuracy.items()
+            for cases, figures in measured.items()
         },
         "Reliability": BETA_MEANING,
     }

@@ -9,6 +9,7 @@ from mmef.progress import part_of
 from mmef.records import require
 from mmef.result.destination import check_destination
 from mmef.result.folder import FIXED_NAMES
+from mmef.volumes.grid import Grid
 
 WRITING = 0.3
 """About this share of the command's time goes into compressing the volumes."""
@@ -25,6 +26,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a NIfTI, NRRD or MHA volume for each modality that you have",
     )
     parser.add_argument("--output", required=True, type=Path, help="the folder to write")
+    parser.add_argument(
+        "--roi",
+        type=float,
+        nargs=6,
+        metavar=("L1", "P1", "S1", "L2", "P2", "S2"),
+        help="limit the run to the box between two corners, in LPS millimetres",
+    )
     add_sampling(parser)
     add_device(parser)
     parser.add_argument(
@@ -43,6 +51,7 @@ def run(arguments: Namespace) -> None:
             samples=arguments.samples,
             seed=arguments.seed,
             device=arguments.device,
+            roi=Grid.spanning(arguments.roi[:3], arguments.roi[3:]) if arguments.roi else None,
             progress=part_of(progress, 0, 1 - WRITING),
         )
         progress("Writing", 1 - WRITING)

@@ -71,12 +71,14 @@ class Evaluation:
         figures = {f"Dice {region}": row["dice"] for region, row in summary.items()}
         figures |= {"ECE": summary[ALL]["ece"]}
         by_subset = {"+".join(subset): row[ALL] for subset, row in self.subset_summary().items()}
-        entries = {
-            heading: {key: round(each.mean, 3) for key, each in table.items() if each.cases}
-            for heading, table in ((name, figures), (f"{name}, mean Dice by modalities", by_subset))
-        }
+        main, subsets = (
+            {name: {key: round(each.mean, 3) for key, each in table.items() if each.cases}}
+            for table in (figures, by_subset)
+        )
         card = self.model.card
-        return self.model.with_card(replace(card, accuracy=card.accuracy | entries))
+        return self.model.with_card(
+            replace(card, accuracy=card.accuracy | main, subset_dice=card.subset_dice | subsets)
+        )
 
 
 def evaluate(

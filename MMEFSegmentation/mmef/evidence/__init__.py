@@ -3,8 +3,16 @@
 A mass function is an array (K + 1, ...): a mass for each class, then m(Θ).
 """
 
-from mmef.evidence.fusion import Fused, fuse, fused_probability, vacuous
+from mmef.evidence.fusion import Fused, discount, fuse, fused_probability, vacuous
 from mmef.evidence.prototypes import prototype_masses
 from mmef.evidence.spread import SampleSpread
 
-__all__ = ["Fused", "SampleSpread", "fuse", "fused_probability", "prototype_masses", "vacuous"]
+__all__ = [
+    "Fused",
+    "SampleSpread",
+    "discount",
+    "fuse",
+    "fused_probability",
+    "prototype_masses",
+    "vacuous",
+]

@@ -61,6 +61,14 @@ def fused_probability(masses: Array, beta: Array) -> Array:
     return _normalised(contour).reshape(classes, *masses[0].shape[1:])
 
 
+def discount(masses: Array, beta: Array) -> Array:
+    """One mass function (K + 1,) under β (K,): what stays on each single class, and m(Θ)."""
+    xp, others = library(masses), 1 - like(np.eye(len(beta)), beta)
+    still_single = (1 - others * (1 - beta)).prod(1) * masses[:-1]
+    whole = _joint_commonality(masses[None], beta[None], np.ones((1, len(beta))))[0]
+    return xp.concatenate([still_single, whole])
+
+
 def vacuous(classes: int) -> np.ndarray:
     """The mass function that says nothing."""
     return np.eye(classes + 1, dtype=np.float32)[-1]

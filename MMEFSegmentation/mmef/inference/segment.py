@@ -10,6 +10,7 @@ from mmef.progress import Progress, part_of, silent
 from mmef.records import require
 from mmef.result.result import Result, Run
 from mmef.version import VERSION
+from mmef.volumes.grid import Grid
 from mmef.volumes.read import VolumeSource
 
 MAX_SAMPLES = 1000
@@ -24,18 +25,19 @@ def segment(
     samples: int = 20,
     seed: int = 0,
     device: str = "auto",
+    roi: Grid | None = None,
     progress: Progress = silent,
     preview: Callable[[Result], None] | None = None,
 ) -> Result:
     """Segment co-registered images of any of the model's modalities.
 
     `samples=0` makes one pass without dropout, which gives no dropout maps. `preview` is handed
-    the result of such a pass before sampling starts.
+    the result of such a pass before sampling starts. `roi` limits run and result to a box.
     """
     model = load_model(model)
     check_sampling(model, samples, seed)
     progress("Preparing the images", 0)
-    scans = prepare_inputs(model.card, images)
+    scans = prepare_inputs(model.card, images, roi)
 
     # Loaded this late so that `import mmef` and bad input need no torch.
     from mmef.inference.device import choose_device

@@ -26,6 +26,8 @@ class Modality:
     normalisation: Literal["robust", "window", "log"]
     title: str = ""
     aliases: tuple[str, ...] = ()
+    series_names: tuple[str, ...] = ()
+    """More ways in which series are named. The words of each may come in any order."""
     preferred_file: str | None = None
     """The alias to take where a case's folder holds this modality under several."""
     units: str = "arbitrary"
@@ -102,6 +104,7 @@ class Card:
     """Millimetres along left-right, front-back and foot-head."""
     regions: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """Named sets of labels that are scored together. Without any, each class is a region."""
+    region_titles: dict[str, str] = field(default_factory=dict)
     least_lesion_ml: float = 0.0
     """Smaller specks are left out of the segmentation. They stay in the probabilities and maps."""
     calibration_box: Literal["tumour", "image"] = "tumour"
@@ -116,6 +119,8 @@ class Card:
     """Learned reliabilities, modality by class. Empty in a recipe."""
     accuracy: dict[str, dict[str, float]] = field(default_factory=dict)
     """Measured figures, by the set of cases that they were measured on."""
+    subset_dice: dict[str, dict[str, float]] = field(default_factory=dict)
+    """Mean Dice, by the set of cases and then by modalities, as in "t1gd+flair"."""
 
     def __post_init__(self) -> None:
         labels, spellings = self.labels, [s for m in self.modalities for s in m.spellings]

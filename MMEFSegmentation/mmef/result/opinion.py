@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmef.evidence import Fused, fuse, vacuous
-from mmef.volumes.box import Box, reframe
+from mmef.volumes.box import Box, occupied_planes, reframe
 from mmef.volumes.grid import Grid
 
 CHUNK_VOXELS = 8192
@@ -33,16 +33,23 @@ class Opinion:
         )
 
 
-def fuse_opinions(opinions: Sequence[Opinion], beta: np.ndarray, box: Box) -> Fused:
-    """Where no modality has signal there is no anatomy to judge, and that is background."""
+def fuse_opinions(
+    opinions: Sequence[Opinion], beta: np.ndarray, box: Box, signal: np.ndarray
+) -> Fused:
+    """Where no modality has `signal` there is no anatomy to judge, and that is background.
+
+    The exception is a gap right across the anatomy, as lost slices leave. That is ignorance.
+    """
     probability = np.zeros((beta.shape[1], *box.shape), np.float32)
     probability[0] = 1
     ignorance, conflict = np.zeros((2, *box.shape), np.float32)
+    anatomy = Box.around(signal).slices
+    for axis, occupied in enumerate(occupied_planes(signal[anatomy])):
+        np.moveaxis(ignorance[anatomy], axis, 0)[~occupied] = 1
     for slab in box.slabs(CHUNK_VOXELS):
-        inside = np.any([reframe(each.signal, each.box, slab) for each in opinions], axis=0)
         fused = fuse(np.stack([each.masses_on(slab) for each in opinions]), beta)
         where = slab.within(box)
-        np.copyto(probability[:, *where], fused.probability, where=inside)
-        np.copyto(ignorance[where], fused.ignorance, where=inside)
-        np.copyto(conflict[where], fused.conflict, where=inside)
+        np.copyto(probability[:, *where], fused.probability, where=signal[where])
+        np.copyto(ignorance[where], fused.ignorance, where=signal[where])
+        np.copyto(conflict[where], fused.conflict, where=signal[where])
     return Fused(probability, ignorance, conflict)

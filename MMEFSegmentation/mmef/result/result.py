@@ -16,7 +16,7 @@ from mmef.model.card import Card
 from mmef.records import require
 from mmef.result.labelling import label_voxels
 from mmef.result.opinion import Opinion, fuse_opinions
-from mmef.volumes.box import Box
+from mmef.volumes.box import Box, reframe
 from mmef.volumes.grid import Grid
 from mmef.volumes.resample import resample
 
@@ -59,8 +59,9 @@ class Result:
         self.altered = self.fusion != learned
         self.modalities = tuple(self.fusion.trust)
         self.grid: Grid = opinions[self.modalities[0]].input_grid
-        self._box = Box.union(opinions[name].box for name in self.modalities)
-        self.model_grid = card.lattice.cropped(self._box)
+        self.box = Box.union(opinions[name].box for name in self.modalities)
+        """The part of the card's lattice that `model_grid` covers."""
+        self.model_grid = card.lattice.cropped(self.box)
 
     def __repr__(self) -> str:
         return f"<Result of {self.card.name} on {', '.join(self.modalities)}>"
@@ -94,7 +95,7 @@ class Result:
 
         def vector_image(name: str) -> sitk.Image:
             masses, silence = (
-                self.opinions[name].masses_on(self._box),
+                self.opinions[name].masses_on(self.box),
                 vacuous(len(self.card.classes)),
             )
             image: sitk.Image = sitk.Compose(list(map(self._on_input_grid, masses, silence)))
@@ -149,9 +150,15 @@ class Result:
         return save_result(self, Path(folder), probabilities=probabilities, masses=masses)
 
     @cached_property
+    def signal(self) -> np.ndarray:
+        """Where on the model's grid a modality in use has any."""
+        opinions = (self.opinions[name] for name in self.modalities)
+        return np.asarray(np.any([reframe(o.signal, o.box, self.box) for o in opinions], axis=0))
+
+    @cached_property
     def _fused(self) -> Fused:
         opinions = [self.opinions[name] for name in self.modalities]
-        return fuse_opinions(opinions, self.beta, self._box)
+        return fuse_opinions(opinions, self.beta, self.box, self.signal)
 
     @cached_property
     def _maps(self) -> dict[str, np.ndarray]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
 
+from mmef.records import require
 from mmef.volumes.box import Box
 
 TOLERANCE = 1e-3
@@ -36,6 +38,16 @@ class Grid:
         2 mm cells hold whole voxels of the common 1 mm grids.
         """
         return Grid((0, 0, 0), spacing, (0.5, 0.5, 0.5), tuple(np.eye(3).ravel().tolist()))
+
+    @staticmethod
+    def spanning(low: Sequence[float], high: Sequence[float]) -> Grid:
+        """The box between two LPS corners, as a grid of one voxel."""
+        require(np.isfinite([low, high]).all(), "The corners of a box must be finite numbers.")
+        (x, y, z), (a, b, c) = (
+            np.abs(np.subtract(high, low)).tolist(),
+            np.mean([low, high], 0).tolist(),
+        )
+        return replace(Grid.lattice((x, y, z)), size=(1, 1, 1), origin=(a, b, c))
 
     @property
     def box(self) -> Box:

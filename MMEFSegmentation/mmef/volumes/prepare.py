@@ -14,6 +14,9 @@ from mmef.volumes.resample import resample, support
 
 MAX_MODEL_VOXELS = 2**26
 """On the model's grid. A head-to-toe scan at 2.5 mm is within it."""
+MIN_SIDE = 4
+MAX_PLAUSIBLE_SUV = 200
+"""For the 99th percentile. Activity in Bq/ml runs to thousands."""
 
 Scale = Callable[[np.ndarray], np.ndarray]
 
@@ -25,6 +28,16 @@ class Scan:
     voxels: np.ndarray
     box: Box
     input_grid: Grid
+
+    def within(self, roi: Grid, lattice: Grid) -> "Scan":
+        """Cut down to a region, its input's grid too: a result says nothing of the rest."""
+        part = self.input_grid.box_covering(roi) & self.input_grid.box
+        grid = self.input_grid.cropped(part)
+        box = lattice.box_covering(grid) & self.box
+        voxels = self.voxels[box.within(self.box)]
+        if not (part.voxels and min(box.shape) >= MIN_SIDE and voxels.any()):
+            raise InputError("The region of interest holds too little of it. Move or enlarge it.")
+        return Scan(voxels, box, grid)
 
 
 @dataclass(frozen=True)
@@ -80,7 +93,7 @@ def average(image: sitk.Image, modality: Modality, lattice: Grid) -> Averaged:
     present = values[coverage > 0]
     if not present.size or np.ptp(present) <= 1e-5 * np.abs(present).max():
         raise InputError("The image is blank. Check the file, or leave this modality out.")
-    if min(tight.shape) < 4:
+    if min(tight.shape) < MIN_SIDE:
         raise InputError(
             "The image is under four voxels across at the model's spacing. "
             "Give the whole series, and check that its header has the spacing in millimetres."
@@ -90,6 +103,13 @@ def average(image: sitk.Image, modality: Modality, lattice: Grid) -> Averaged:
 
 def intensity_scale(averaged: Averaged, modality: Modality) -> Scale:
     """The function that brings a modality's values to about unit spread."""
+    if modality.units.startswith("SUV"):
+        high = np.percentile(averaged.values[averaged.coverage > 0], 99)
+        if high > MAX_PLAUSIBLE_SUV:
+            raise InputError(
+                f"Its values reach {high:.0f}, so they are not SUV. If it is a PET in Bq/ml, "
+                "convert it, as Slicer's PETDICOMExtension does on loading."
+            )
     if modality.normalisation == "log":
         return lambda values: np.log1p(np.maximum(values, 0))
     if modality.window:

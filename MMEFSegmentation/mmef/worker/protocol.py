@@ -1,12 +1,14 @@
 """What the two processes say: one JSON object per line. Volumes travel as files.
 
-The worker opens with `hello`. It answers each request with any number of `progress` and `preview`
-events, and then with one of `done`, `refused` and `failed`.
+The worker opens with `unfit`, or with `hello` and then `ready`. It answers each request with any
+number of `progress` and `preview` events, and then with one of `done`, `refused` and `failed`.
 """
 
 import json
 from dataclasses import dataclass
 from typing import IO, Any
+
+from mmef.volumes.grid import Grid
 
 PROTOCOL_VERSION = 1
 PREVIEW_FOLDER = "preview"
@@ -14,12 +16,20 @@ RESULT_FOLDER = "result"
 
 
 @dataclass(frozen=True)
+class Settings:
+    """Those of `mmef.segment`."""
+
+    samples: int = 20
+    seed: int = 0
+    device: str = "auto"
+    roi: Grid | None = None
+
+
+@dataclass(frozen=True)
 class Request:
     model: str
     images: dict[str, str]
-    samples: int
-    seed: int
-    device: str
+    settings: Settings
     preview: bool
     folder: str
     """Where the worker leaves the preview and the result."""

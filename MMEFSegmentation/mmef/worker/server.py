@@ -1,6 +1,5 @@
 """The worker's side: answer requests until the caller closes the pipe or dies."""
 
-import importlib
 import json
 import os
 import queue
@@ -25,7 +24,10 @@ def serve() -> None:
     send(events, event="hello", protocol=PROTOCOL_VERSION, pid=os.getpid())
 
     # Loading torch now warms the worker, and on Windows it can hang while a thread reads stdin.
-    importlib.import_module("mmef.inference.fallback")
+    from mmef.inference.device import choose_device
+
+    device = choose_device()
+    send(events, event="ready", device=device.name, reason=device.reason)
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=[requests], daemon=True).start()
     while True:
@@ -57,9 +59,7 @@ def _answer(request: Request, events: IO[bytes]) -> None:
     result = segment(
         request.model,
         request.images,
-        samples=request.samples,
-        seed=request.seed,
-        device=request.device,
+        **vars(request.settings),
         progress=progress,
         preview=preview if request.preview else None,
     )

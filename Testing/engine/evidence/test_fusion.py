@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmef import InputError
-from mmef.evidence import SampleSpread, fuse, fused_probability, prototype_masses, vacuous
+from mmef.evidence import SampleSpread, discount, fuse, fused_probability, prototype_masses, vacuous
 
 LIBRARIES = pytest.mark.parametrize(
     "convert", [np.asarray, torch.as_tensor], ids=["numpy", "torch"]
@@ -101,6 +101,14 @@ def test_a_vacuous_or_distrusted_modality_changes_nothing(problem):
         joined = fuse(np.vstack([masses, extra]), np.vstack([beta, np.full(classes, trust)]))
         np.testing.assert_allclose(joined.probability, alone.probability, atol=1e-12)
         np.testing.assert_allclose(joined.conflict, alone.conflict, atol=1e-12)
+
+
+@LIBRARIES
+@given(problem=problems())
+def test_discounting_matches_its_definition(convert, problem):
+    masses, beta = problem[0][0], problem[1][0]
+    expected = [discounted(masses, beta).get(focal, 0) for focal in as_sets(masses)]
+    np.testing.assert_allclose(discount(convert(masses), convert(beta)), expected, atol=1e-12)
 
 
 def test_eight_classes_match_the_power_set():

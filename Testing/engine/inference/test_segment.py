@@ -90,6 +90,27 @@ def test_a_preview_comes_before_sampling(model, images):
     assert fractions[-1] == pytest.approx(1)
 
 
+def test_lost_slices_are_ignorance_and_not_certain_background(model, images):
+    image = sitk.Image(images["a"])
+    image[:, :, 14:22] = 0.0
+    assert (
+        voxels(mmef.segment(model, {"a": image}, samples=0).maps["ignorance"])[16:20, 20][:, 15:25]
+        == 1
+    ).all()
+
+
+def test_a_region_limits_the_result_and_keeps_the_whole_image_s_normalisation(phantom):
+    labels = sitk.LabelShapeStatisticsImageFilter()
+    labels.Execute(phantom.labels != 0)
+    centre = np.array(labels.GetCentroid(1))
+    roi = mmef.Grid.spanning(centre + 36, centre - 36)
+    result = mmef.segment("brain-glioma", phantom.images, samples=0, roi=roi)
+    assert max(result.segmentation.GetSize()) <= 37
+    assert region_dice(result.segmentation, phantom.labels, result.card)["mean"] > 0.75
+    with pytest.raises(InputError, match="region of interest holds too little"):
+        mmef.segment("brain-glioma", phantom.images, roi=mmef.Grid.spanning([500] * 3, [600] * 3))
+
+
 def test_bad_input_is_named(model, images):
     far, huge = sitk.Image(images["b"]), sitk.Image(images["b"])
     far.SetOrigin((500, 0, 0))
@@ -107,6 +128,11 @@ def test_bad_input_is_named(model, images):
     ]:
         with pytest.raises(InputError, match=cause):
             mmef.segment(model, given, **settings)
+
+
+def test_pet_that_is_not_in_suv_is_refused(images):
+    with pytest.raises(InputError, match=r"pet: .* not SUV"):
+        mmef.segment("sarcoma-petct", {"pet": images["a"] * 3000})
 
 
 def test_a_model_without_dropout_refuses_to_sample(images):

@@ -59,4 +59,7 @@ def test_a_shipped_model_is_small_described_and_true_to_its_recipe(name):
     assert len(model.content) <= 8_000_000
     assert "doi" in model.card.training_data or "arXiv" in model.card.training_data
     assert any("test" in title.casefold() for title in model.card.accuracy)
-    assert replace(model.card, beta=(), accuracy={}, training_data="") == load_recipe(name).model
+    assert (
+        replace(model.card, beta=(), accuracy={}, subset_dice={}, training_data="")
+        == load_recipe(name).model
+    )

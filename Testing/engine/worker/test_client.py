@@ -10,7 +10,9 @@ import pytest
 import SimpleITK as sitk
 
 from mmef import InputError
-from mmef.worker.client import Job, Worker, WorkerError
+from mmef.worker.client import Worker, WorkerError
+from mmef.worker.job import run_job
+from mmef.worker.protocol import Settings
 from support import voxels
 
 
@@ -38,26 +40,33 @@ def until(answer):
     return value
 
 
+def finish(job):
+    try:
+        until(lambda: next(job))
+    except StopIteration as finished:
+        return finished.value
+
+
 def test_a_worker_gives_the_engine_s_result_and_outlives_bad_input(worker, model, images, result):
     with pytest.raises(InputError, match="blank"):
-        until(Job(worker, model, {"a": images["a"] * 0}).poll)
+        finish(run_job(worker, model, [("a", images["a"] * 0)], Settings()))
     stages, previews = [], []
-    settings = {"progress": lambda stage, _: stages.append(stage), "preview": previews.append}
-    found = until(Job(worker, model, images, samples=4, **settings).poll)
+    callbacks = (lambda stage, _: stages.append(stage), previews.append)
+    found = finish(run_job(worker, model, images.items(), Settings(samples=4), *callbacks))
     np.testing.assert_allclose(
         voxels(found.maps["entropy"]), voxels(result.maps["entropy"]), atol=1e-5
     )
     assert "Sampling" in stages
     assert [preview.run.samples for preview in previews] == [0]
     assert worker.alive
+    assert worker.device == (result.run.device, result.run.device_reason)
 
 
-def test_a_patient_s_name_stays_out_of_the_files_and_cancel_removes_them(
-    worker, model, images, scratch
-):
+def test_the_files_hold_no_name_and_cancel_removes_them(worker, model, images, scratch):
     tagged = sitk.Image(images["a"])
     tagged.SetMetaData("PatientName", "Mustermann")
-    job = Job(worker, model, {"a": tagged})
+    job = run_job(worker, model, [("a", tagged)], Settings(samples=1000))
+    until(lambda: next(job) or worker.pid)
     files = [path for path in scratch.rglob("*") if path.is_file()]
     assert files
     assert not any(b"Mustermann" in path.read_bytes() for path in files)
@@ -66,10 +75,10 @@ def test_a_patient_s_name_stays_out_of_the_files_and_cancel_removes_them(
 
 
 def test_a_worker_that_is_killed_is_reported(worker, model, images):
-    job = Job(worker, model, images, samples=1000)
-    os.kill(until(lambda: job.poll() or worker.pid), signal.SIGKILL)
+    job = run_job(worker, model, images.items(), Settings(samples=1000))
+    os.kill(until(lambda: next(job) or worker.pid), signal.SIGKILL)
     with pytest.raises(WorkerError, match="ended with status -9"):
-        until(job.poll)
+        finish(job)
 
 
 def test_a_worker_ends_when_its_caller_does(worker):
@@ -81,5 +90,6 @@ def test_an_unfit_interpreter_is_explained(model, images, tmp_path):
     with pytest.raises(WorkerError, match="cannot be started"):
         Worker(str(tmp_path / "absent"))
     venv.create(tmp_path / "bare")
-    with pytest.raises(WorkerError, match=r"lacks a package .*numpy"):
-        until(Job(Worker(str(tmp_path / "bare/bin/python")), model, images).poll)
+    worker = Worker(str(tmp_path / "bare/bin/python"))
+    with pytest.raises(WorkerError, match="lacks torch, safetensors, numpy, scipy, SimpleITK"):
+        finish(run_job(worker, model, images.items(), Settings()))

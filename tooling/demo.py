@@ -66,7 +66,7 @@ def draw(result: mmef.Result, images: dict[str, sitk.Image]) -> Figure:
     heat = LinearSegmentedColormap.from_list("heat", HEAT)
     for axes, name in zip(below[1:], ("ignorance", "conflict", "epistemic"), strict=True):
         scale = MAP_SCALES[name]
-        anatomy(axes, "t1gd", scale.legend)
+        anatomy(axes, "t1gd", scale.legend(name.capitalize()))
         values = scale.shown(result.map_on(name, result.grid)[z])
         shown = axes.imshow(
             np.ma.masked_less(values, scale.low), heat, vmin=scale.low, vmax=scale.high

@@ -18,7 +18,7 @@ from mmef.training.learner import Learner
 from mmef.training.recipe import load_recipe
 from mmef.volumes.box import Box
 from mmef.volumes.grid import Grid
-from studies.benchmark.references import median_seconds
+from tooling.benchmark.references import median_seconds
 
 MODEL = "brain-glioma"
 

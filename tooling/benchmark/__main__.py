@@ -15,12 +15,13 @@ import mmef
 from mmef.cases import find_cases
 from mmef.inference.device import choose_device
 from mmef.phantoms import brain_phantom
-from studies.benchmark import engine, references
-from studies.benchmark.in_slicer import slicer_module
-from studies.benchmark.memory import Job, with_peak_memory
-from studies.tables import markdown
+from tooling.benchmark import engine, references
+from tooling.benchmark.in_slicer import slicer_module
+from tooling.benchmark.memory import Job, with_peak_memory
+from tooling.tables import markdown
 
 PEER = "Peer: SegResNet, one pass, no uncertainty"
+PANEL = "Slicer panel, warm worker"
 FULL = "`mmef.segment`: segmentation and six maps, 20 samples"
 
 
@@ -48,8 +49,9 @@ def main() -> None:
         for title, row in results.items()
     ]
     print(markdown(["", "Seconds", "Ratio to the peer", "Peak GB"], rows))
-    details = [[name, f"{value:.2f}"] for name, value in results[FULL].items() if name != "peak_gb"]
-    print(markdown([FULL, "Seconds"], details))
+    for title in (title for title in (FULL, PANEL) if title in results):
+        parts = {n: v for n, v in results[title].items() if n not in ("seconds", "peak_gb")}
+        print(markdown([title, "Seconds"], [[name, f"{v:.2f}"] for name, v in parts.items()]))
 
 
 def _jobs(paths: engine.Paths, repeats: int) -> dict[str, Job]:
@@ -62,7 +64,7 @@ def _jobs(paths: engine.Paths, repeats: int) -> dict[str, Job]:
         ),
         "Command line, start to exit": partial(engine.command_line, paths, repeats),
         "Slicer console, warm worker": partial(slicer_module, paths, repeats, False),
-        "Slicer panel, warm worker": partial(slicer_module, paths, repeats, True),
+        PANEL: partial(slicer_module, paths, repeats, True),
         "100 samples": partial(full, 1, samples=100),
         "Ten brains in one image": partial(full, 1, brains=10),
         "Whole-body PET/CT, 512 × 512 × 600": engine.whole_body,

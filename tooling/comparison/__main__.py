@@ -14,9 +14,9 @@ from mmef.cases.margins import load_cut
 from mmef.model.file import load_model
 from mmef.training.recipe import load_recipe
 from mmef.training.splits import single_split
-from studies.comparison import measures
-from studies.comparison.methods import MAIN_METHODS, Budget, Method, Trained, all_methods
-from studies.tables import markdown
+from tooling.comparison import measures
+from tooling.comparison.methods import MAIN_METHODS, Budget, Method, Trained, all_methods
+from tooling.tables import markdown
 
 STUDIES = {"sarcoma": ("sarcoma-petct", 2.0), "brain": ("brain-glioma", 7.0)}
 """Each study's recipe, and its processor minutes per method."""

@@ -20,7 +20,7 @@ from mmef.training.learner import Learner
 from mmef.training.processes import Processes
 from mmef.training.recipe import Recipe
 from mmef.training.steps import Module, Steps
-from studies.comparison.early_fusion import EarlyFusion, Head, predict
+from tooling.comparison.early_fusion import EarlyFusion, Head, predict
 
 SAMPLES = 20
 

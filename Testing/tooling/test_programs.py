@@ -10,12 +10,12 @@ from PIL import Image
 import mmef
 from mmef.cases import find_cases
 from mmef.training.recipe import load_recipe
-from studies import demo
-from studies.benchmark import engine
-from studies.comparison import measures
-from studies.comparison.__main__ import tables
-from studies.comparison.methods import Budget, Trained, all_methods
 from support import RECIPE, ball_case
+from tooling import demo
+from tooling.benchmark import engine
+from tooling.comparison import measures
+from tooling.comparison.__main__ import tables
+from tooling.comparison.methods import Budget, Trained, all_methods
 
 
 def test_the_demo_draws_its_result(tmp_path, monkeypatch, capsys):

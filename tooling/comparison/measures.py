@@ -14,8 +14,8 @@ from mmef.phantoms.shapes import radius
 from mmef.result.opinion import Opinion
 from mmef.result.result import Result
 from mmef.volumes.grid import Grid
-from studies.comparison.corruptions import CORRUPTIONS, corrupted
-from studies.comparison.methods import Trained
+from tooling.comparison.corruptions import CORRUPTIONS, corrupted
+from tooling.comparison.methods import Trained
 
 FIGURES = ("dice", "sensitivity", "precision", "hd95_mm", "ece", "brier", "nll")
 

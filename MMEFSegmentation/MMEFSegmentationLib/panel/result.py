@@ -1,0 +1,39 @@
+"""Which result is shown, its measurements, and the way to Segment Editor."""
+
+import qt
+from slicer.i18n import tr as _
+
+from MMEFSegmentationLib.panel import parts
+from MMEFSegmentationLib.panel.parts import Widget
+from MMEFSegmentationLib.scene import tables, views
+from MMEFSegmentationLib.scene.result_nodes import ResultNodes
+
+
+class ResultSection:
+    def __init__(self, layout: Widget) -> None:
+        self.box, form = parts.add_section(layout, _("Result"))
+        self.choice = qt.QComboBox()
+        self.edit_button = qt.QPushButton(_("Edit"))
+        self.edit_button.toolTip = _("Open it in Segment Editor. Your edits are never overwritten.")
+        form.addRow(parts.side_by_side(self.choice, self.edit_button))
+        self.table = parts.text_table()
+        self.table.toolTip = _(
+            "The diameter is the longest axial one. MTV and TLG count the voxels from 41% of SUVmax."
+        )
+        form.addRow(self.table)
+        self.choice.connect("currentIndexChanged(int)", self._choose)
+        self.edit_button.connect("clicked()", self._edit)
+
+    def show(self, nodes: ResultNodes) -> None:
+        self._nodes, self._results = nodes, ResultNodes.in_scene()
+        names = [(each.segmentation or each.evidence).GetName() for each in self._results]
+        parts.fill_choice(self.choice, names, self._results.index(nodes))
+        self.edit_button.enabled = nodes.segmentation is not None
+        parts.fill_text_table(self.table, tables.measurement_rows(nodes.measurements))
+
+    def _choose(self, index: int) -> None:
+        self._results[index].show()
+
+    def _edit(self) -> None:
+        views.open_editor(self._nodes.segmentation, self._nodes.source)
+        self._nodes.show()  # The editor clears the overlay.

@@ -1,0 +1,190 @@
+"""Settings, Apply and Cancel, and what is said about the device and the run."""
+
+import subprocess
+import time
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from mmef.errors import InputError
+from mmef.inference.segment import MAX_SAMPLES
+from mmef.worker.client import Worker, WorkerError
+from MMEFSegmentationLib import installation, workers
+from MMEFSegmentationLib.panel import parts
+from MMEFSegmentationLib.panel.inputs import InputsSection
+from MMEFSegmentationLib.panel.parts import Widget
+from MMEFSegmentationLib.run import Run, advance, run_in_scene
+from MMEFSegmentationLib.scene.views import jump_to_tumour
+
+POLL_MILLISECONDS = 10
+_EXPECTED_ERRORS = (InputError, WorkerError, OSError)
+
+
+class RunningSection:
+    def __init__(self, layout: Widget) -> None:
+        self._run: Run | None = None
+        self._warming: Worker | None = None
+        self._stage_start = ("", 0.0, 0.0)
+        self.status = parts.paragraph()
+        self.inputs = InputsSection(layout, self.report)
+        self._add_settings(layout)
+        self.device = parts.paragraph()
+        self.apply_button = qt.QPushButton(_("Apply"))
+        self.cancel_button = qt.QPushButton(_("Cancel"))
+        self.progress_bar = qt.QProgressBar()
+        for widget in (
+            self.device,
+            self.apply_button,
+            self.cancel_button,
+            self.progress_bar,
+            self.status,
+        ):
+            layout.addWidget(widget)
+
+        self._timer = qt.QTimer()
+        self._timer.interval = POLL_MILLISECONDS
+        self._timer.connect("timeout()", self._poll)
+        self.apply_button.connect("clicked()", self._apply)
+        self.cancel_button.connect("clicked()", self.cancel)
+        self._set_run(None)
+
+    def warm_up(self) -> None:
+        """Start the worker, which tells the device, and saves the first run from waiting for it."""
+        if self._run:
+            return
+        if missing := installation.missing_packages():
+            text = _("Not installed yet: {packages}. Apply offers to install what is missing.")
+            self.device.text = text.format(packages=", ".join(missing))
+            return
+        self.device.text = _("Looking for a GPU…")
+        try:
+            self._warming = workers.idle_worker()
+        except WorkerError as error:
+            self._warming, self.device.text = None, str(error)
+        self._timer.start()
+
+    def cancel(self) -> None:
+        self.report(_("Cancelled.") if self._run else "")
+        if self._run:
+            self._run.close()
+            self._set_run(None)
+
+    def close(self) -> None:
+        self.cancel()
+        self._timer.stop()
+        workers.stop_idle_worker()
+
+    def report(self, message: str) -> None:
+        self.status.text = message
+        self.status.visible = bool(message)
+
+    def _add_settings(self, layout: Widget) -> None:
+        self.settings, form = parts.add_section(layout, _("Advanced"), collapsed=True)
+        self.samples = qt.QSpinBox()
+        self.samples.setRange(2, MAX_SAMPLES)
+        self.samples.value = 20
+        form.addRow(_("Dropout samples:"), self.samples)
+        self.interpreter = qt.QLineEdit(workers.chosen_interpreter())
+        self.interpreter.placeholderText = _("Slicer's own")
+        self.interpreter.toolTip = _("The path of a Python 3.11 or later that has torch.")
+        self.interpreter.connect("textChanged(QString)", workers.choose_interpreter)
+        self.interpreter.connect("editingFinished()", self.warm_up)
+        form.addRow(_("Python for the networks:"), self.interpreter)
+
+    def _apply(self) -> None:
+        if not self._ensure_packages():
+            return
+        model = self.inputs.model
+        self._set_run(
+            run_in_scene(
+                model,
+                self.inputs.volumes,
+                samples=self.samples.value if model.card.architecture.dropout else 0,
+                roi=self.inputs.roi.currentNode(),
+                progress=self._show_progress,
+                preview=True,
+            )
+        )
+        self._show_progress("Starting", 0)
+        self._poll()  # The inputs are checked now, before anything can change.
+
+    def _ensure_packages(self) -> bool:
+        if not (missing := installation.missing_packages()):
+            return True
+        question = _(
+            "MMEF needs {packages}. Download and install into Slicer now? "
+            "torch can take several gigabytes and some minutes."
+        )
+        try:
+            installation.check_installable()
+            if not slicer.util.confirmOkCancelDisplay(question.format(packages=", ".join(missing))):
+                self.report(_("Nothing was installed."))
+                return False
+            installation.install_packages()
+        except (InputError, subprocess.CalledProcessError) as error:
+            self.report(str(error))
+            return False
+        return True
+
+    def _poll(self) -> None:
+        if self._run:
+            self._advance(self._run)
+        elif self._warming:
+            self._watch(self._warming)
+        else:
+            self._timer.stop()
+
+    def _advance(self, run: Run) -> None:
+        try:
+            outcome = advance(run)
+        except Exception as error:
+            self._set_run(None)
+            self.report(str(error))
+            if not isinstance(error, _EXPECTED_ERRORS):
+                raise
+            return
+        if outcome:
+            self._set_run(None)
+            self.report("")
+            self._show_device(outcome.result.run.device, outcome.result.run.device_reason)
+            jump_to_tumour(outcome.result)
+
+    def _watch(self, worker: Worker) -> None:
+        try:
+            if not worker.device:
+                worker.events()
+        except WorkerError as error:
+            self._warming, self.device.text = None, str(error)
+        if worker.device:
+            self._warming = None
+            self._show_device(*worker.device)
+
+    def _show_device(self, name: str, reason: str) -> None:
+        self.device.text = _("Runs on {device}: {reason}.").format(
+            device=name.upper(), reason=reason
+        )
+
+    def _set_run(self, run: Run | None) -> None:
+        self._run, self._warming, running = run, None, run is not None
+        self.inputs.box.enabled = self.settings.enabled = self.apply_button.visible = not running
+        self.cancel_button.visible = self.progress_bar.visible = running
+        self._timer.start()
+
+    def _show_progress(self, stage: str, fraction: float) -> None:
+        now = time.monotonic()
+        if self._stage_start[0] != stage:
+            self._stage_start = (stage, now, fraction)
+        _stage, started, first = self._stage_start
+        titles = {
+            "Starting": _("Starting"),
+            "Preparing the images": _("Preparing the images"),
+            "Encoding": _("Reading the images"),
+            "Sampling": _("Sampling"),
+        }
+        text = titles.get(stage, stage) + "…"
+        if fraction > first:
+            left = (now - started) * (1 - fraction) / (fraction - first)
+            text += " " + _("About {seconds} s left.").format(seconds=max(round(left), 1))
+        self.progress_bar.value = round(100 * fraction)
+        self.report(text)

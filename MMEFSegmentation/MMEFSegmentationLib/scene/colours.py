@@ -1,0 +1,48 @@
+"""Colour tables of our own. They are saved with the scene."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import slicer
+
+from mmef.model.card import Card
+from mmef.result.scales import HEAT
+from MMEFSegmentationLib.scene.volumes import Node
+
+DISTINCT = ((130, 60, 200), (0, 114, 178), (240, 228, 66), (213, 94, 0), (140, 100, 60))
+"""For modalities. They are told apart from each other and from the shipped classes' colours."""
+
+
+def heat_colours() -> Node:
+    """Slicer's own heat tables start at black, which would darken the anatomy like a lesion."""
+    ramp = enumerate(np.linspace(*HEAT, 256).tolist())
+    return _table("MMEF heat", {index: (str(index), colour) for index, colour in ramp})
+
+
+def category_colours(names: Sequence[str]) -> Node:
+    colours = {
+        index: (name, [part / 255 for part in DISTINCT[index % len(DISTINCT)]])
+        for index, name in enumerate(names)
+    }
+    return _table(f"MMEF {', '.join(names)}", colours)
+
+
+def class_colours(card: Card) -> Node:
+    colours = {t.label: (t.name, [part / 255 for part in t.colour]) for t in card.classes[1:]}
+    return _table(f"MMEF classes of {card.name}", colours)
+
+
+def _table(name: str, colours: Mapping[int, tuple[str, Sequence[float]]]) -> Node:
+    for node in slicer.util.getNodesByClass("vtkMRMLColorTableNode"):
+        if node.GetName() == name:
+            return node
+    node = slicer.vtkMRMLColorTableNode()
+    node.SetName(name)
+    node.SetTypeToUser()
+    node.SetHideFromEditors(False)  # Otherwise it is not saved with the scene.
+    node.SetNumberOfColors(max(colours) + 1)
+    for index in range(max(colours) + 1):
+        title, colour = colours.get(index, ("none", (0, 0, 0)))
+        node.SetColor(index, title, *colour, float(index in colours))
+    node.GetLookupTable().SetTableRange(0, max(colours))
+    return slicer.mrmlScene.AddNode(node)

@@ -1,0 +1,93 @@
+"""The overlays that a Result offers, each with its scale and its meaning in plain words."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from slicer.i18n import tr as _
+
+from mmef.result import attribution
+from mmef.result.result import Result
+from mmef.result.scales import MAP_SCALES, MapScale
+
+OWN_IGNORANCE_SCALE = MapScale(0.2, 1)
+PROBABILITY_SCALE = MapScale(0.1, 1)
+BETA_SCALE = MapScale(0, 1)
+
+
+@dataclass(frozen=True)
+class Overlay:
+    title: str
+    meaning: str
+    scale: MapScale
+    values: Callable[[], np.ndarray]
+    """On the model's grid."""
+    categories: tuple[str, ...] = ()
+    """If there are any, the values are their numbers, from 1."""
+    piecewise: bool = False
+
+
+def overlays_of(result: Result) -> dict[str, Overlay]:
+    texts, card = _map_texts(), result.card
+    overlays = {
+        name: Overlay(
+            *texts[name], MAP_SCALES[name], partial(result.map_on, name, result.model_grid)
+        )
+        for name in result.maps
+    }
+    titles = {name: card.modality(name).display_name for name in result.modalities}
+    overlays["deciding_modality"] = Overlay(
+        _("Deciding modality"),
+        _("The modality that most favours the chosen class over the runner-up."),
+        MapScale(0.5, len(titles) + 0.5),
+        partial(attribution.deciding_modality, result),
+        tuple(titles.values()),
+    )
+    for name, title in titles.items():
+        overlays[f"ignorance_{name}"] = Overlay(
+            _("Ignorance of {modality}").format(modality=title),
+            _("Bright where {modality} by itself cannot tell, or is ruined.").format(
+                modality=title
+            ),
+            OWN_IGNORANCE_SCALE,
+            partial(attribution.own_ignorance, result, name),
+        )
+    for index, tissue in enumerate(card.classes[1:], 1):
+        overlays[f"probability_{tissue.label}"] = Overlay(
+            _("Probability of {tissue}").format(tissue=tissue.name),
+            _("Bright where the modalities together point to {tissue}.").format(tissue=tissue.name),
+            PROBABILITY_SCALE,
+            partial(_probability, result, index),
+        )
+    for name, title in titles.items():
+        meaning = _("How far {modality} is trusted to rule out the class that was found here.")
+        overlays[f"beta_{name}"] = Overlay(
+            _("Reliability of {modality}").format(modality=title),
+            meaning.format(modality=title),
+            BETA_SCALE,
+            partial(attribution.reliability_map, result, name),
+            piecewise=True,
+        )
+    return overlays
+
+
+def _probability(result: Result, index: int) -> np.ndarray:
+    return result.probabilities_on(result.model_grid)[index]
+
+
+def _map_texts() -> dict[str, tuple[str, str]]:
+    return {
+        "ignorance": (
+            _("Ignorance"),
+            _("Bright where all modalities together give little evidence."),
+        ),
+        "conflict": (_("Conflict"), _("Bright where the modalities contradict each other.")),
+        "aleatoric": (_("Aleatoric"), _("Bright where the images are ambiguous, as on an edge.")),
+        "epistemic": (_("Epistemic"), _("Bright where the answer changes from sample to sample.")),
+        "entropy": (_("Entropy"), _("Bright where the model is unsure, for whatever reason.")),
+        "mutual_information": (
+            _("Mutual information"),
+            _("Bright where the doubt comes from the model rather than from the images."),
+        ),
+    }

@@ -1,0 +1,217 @@
+"""A result in the scene: a text node that holds the evidence and refers to all its other nodes."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import SimpleITK as sitk
+import slicer
+import vtk
+from numpy.typing import ArrayLike
+
+from mmef.records import require
+from mmef.result.attribution import PointEvidence, evidence_at
+from mmef.result.measurements import Measurement, measure
+from mmef.result.result import Result
+from MMEFSegmentationLib.scene import segments, tables, views
+from MMEFSegmentationLib.scene.filing import OURS, file_beside
+from MMEFSegmentationLib.scene.overlay import fill_overlay, set_threshold
+from MMEFSegmentationLib.scene.overlay_catalogue import overlays_of
+from MMEFSegmentationLib.scene.record import result_of
+from MMEFSegmentationLib.scene.volumes import Node, add_node, flipped, image_of
+
+RESULT_CHANGED_EVENT = vtk.vtkCommand.UserEvent + 7713
+"""Of the scene, so that the panel also follows what is done from the console."""
+
+
+@dataclass(frozen=True)
+class Display:
+    overlay: str | None = "epistemic"
+    opacity: float = 0.7
+    threshold: float = 0.0
+    """The share of the scale that is left uncoloured."""
+
+
+class ResultNodes:
+    """Its state is in the scene, so it is saved with it. A part that was deleted is made anew."""
+
+    _known: ClassVar[dict[Node, "ResultNodes"]] = {}
+
+    def __init__(self, evidence: Node, result: Result | None = None) -> None:
+        self.evidence, self._result = evidence, result
+        self.measurements: dict[str, Measurement] = {}
+        ResultNodes._known[evidence] = self
+
+    @staticmethod
+    def add(result: Result, record: str, volumes: Mapping[str, Node]) -> "ResultNodes":
+        evidence = add_node("vtkMRMLTextNode", f"MMEF {result.card.name} evidence")
+        evidence.SetForceCreateStorageNode(evidence.CreateStorageNodeAlways)
+        evidence.SetText(record)
+        nodes = ResultNodes(evidence, result)
+        for name, volume in volumes.items():
+            if slicer.mrmlScene.IsNodePresent(volume):
+                evidence.SetNodeReferenceID(f"MMEF.input.{name}", volume.GetID())
+        nodes._adopt(evidence, "evidence")
+        nodes._write()
+        return nodes
+
+    @staticmethod
+    def in_scene() -> "list[ResultNodes]":
+        """Oldest first."""
+        texts, known = slicer.util.getNodesByClass("vtkMRMLTextNode"), ResultNodes._known
+        found = [
+            known.get(n) or ResultNodes(n) for n in texts if n.GetAttribute(OURS) == "evidence"
+        ]
+        ResultNodes._known = {each.evidence: each for each in found}
+        return found
+
+    @staticmethod
+    def current() -> "ResultNodes | None":
+        """The result that was last shown or changed, or else the newest."""
+        results = ResultNodes.in_scene()
+        marked = [each for each in results if each.evidence.GetAttribute("MMEF.Current")]
+        return (marked or results)[-1] if results else None
+
+    @property
+    def result(self) -> Result:
+        """As it is fused now."""
+        if self._result is None:
+            stored, fusion = result_of(self.evidence.GetText()), self._setting("Fusion")
+            self._result = stored.fuse(fusion["trust"], **fusion) if fusion else stored
+        return self._result
+
+    @property
+    def inputs(self) -> dict[str, Node]:
+        nodes = {name: self._part(f"input.{name}") for name in self.result.opinions}
+        return {name: node for name, node in nodes.items() if node}
+
+    @property
+    def source(self) -> Node | None:
+        return next(iter(self.inputs.values()), None)
+
+    @property
+    def segmentation(self) -> Node:
+        return self._part("segmentation")
+
+    @property
+    def overlay(self) -> Node:
+        return self._part("overlay")
+
+    @property
+    def beta_table(self) -> Node:
+        return self._part("reliability")
+
+    @property
+    def measurement_table(self) -> Node:
+        return self._part("measurements")
+
+    @property
+    def display(self) -> Display:
+        """As asked for, unless that overlay does not apply to the present fusion."""
+        asked = Display(**self._setting("Display"))
+        applies = asked.overlay is None or asked.overlay in overlays_of(self.result)
+        return asked if applies else replace(asked, overlay="ignorance")
+
+    def show(self) -> None:
+        """Show this result alone, on its source volume."""
+        for each in ResultNodes.in_scene():
+            if each.segmentation:
+                each.segmentation.SetDisplayVisibility(each is self)
+        if self.source:
+            views.show_background(self.source)
+        self._draw_overlay()
+        if views.is_side_by_side():
+            views.show_side_by_side(self.result, self.inputs)
+        self._announce()
+
+    def set_display(self, **changes: Any) -> None:
+        """Any of `overlay` (a name from `overlays_of`, or None), `opacity` and `threshold`."""
+        known = overlays_of(self.result)
+        require(changes.get("overlay") in (None, *known), f"The overlays are {', '.join(known)}.")
+        self._store("Display", asdict(Display(**self._setting("Display") | changes)))
+        self._draw_overlay(refill="overlay" in changes)
+        self._announce()
+
+    def fuse(
+        self,
+        modalities: Iterable[str] | None = None,
+        trust: Mapping[str, float] | None = None,
+        beta: ArrayLike | None = None,
+    ) -> Result:
+        """`Result.fuse`, with the nodes following. No arguments restore what was learned."""
+        self._result = self.result.fuse(modalities, trust, beta)
+        self._store("Fusion", asdict(self._result.fusion))
+        self._write()
+        self._draw_overlay()
+        self._announce()
+        return self._result
+
+    def measure(self) -> dict[str, Measurement]:
+        """Of the segmentation as it is now, with any edits."""
+        if self.segmentation:
+            card = self.result.card
+            self.measurements = measure(
+                segments.current_labels(self.segmentation, card), card, self._pet
+            )
+            table = self._own("measurements", "vtkMRMLTableNode")
+            tables.fill_table(table, tables.measurement_rows(self.measurements))
+        return self.measurements
+
+    def evidence_at(self, ras: Sequence[float]) -> PointEvidence | None:
+        return evidence_at(self.result, flipped(ras))
+
+    @cached_property
+    def _pet(self) -> sitk.Image | None:
+        inputs, card = self.inputs, self.result.card
+        name = next((name for name in inputs if card.modality(name).units.startswith("SUV")), None)
+        return image_of(inputs[name]) if name else None
+
+    def _write(self) -> None:
+        node = self.segmentation
+        if node and segments.is_edited(node):  # It is the user's now, and stays as it is.
+            node.SetName(slicer.mrmlScene.GenerateUniqueName(f"{node.GetName()} (edited)"))
+            node.SetDisplayVisibility(False)
+            node = None
+        if not node:
+            node = segments.add_segmentation(f"MMEF {self.result.card.name}", self.source)
+            self._adopt(node, "segmentation")
+        segments.fill_segmentation(node, self.result)
+        beta = tables.beta_rows(self.result, self.result.modalities, self.result.beta)
+        tables.fill_table(self._own("reliability", "vtkMRMLTableNode"), beta)
+        self.measure()
+
+    def _draw_overlay(self, refill: bool = True) -> None:
+        display, node = self.display, None
+        if display.overlay:
+            overlay, refill = overlays_of(self.result)[display.overlay], refill or not self.overlay
+            node = self._own("overlay", "vtkMRMLScalarVolumeNode")
+            if refill:
+                fill_overlay(node, overlay, self.result.model_grid)
+            set_threshold(node, overlay, display.threshold)
+        views.show_foreground(node, display.opacity)
+
+    def _own(self, part: str, kind: str) -> Node:
+        return self._part(part) or self._adopt(add_node(kind, f"MMEF {part}"), part)
+
+    def _adopt(self, node: Node, part: str) -> Node:
+        node.SetAttribute(OURS, part)
+        if node is not self.evidence:
+            self.evidence.SetNodeReferenceID(f"MMEF.{part}", node.GetID())
+        file_beside(node, self.source)
+        return node
+
+    def _part(self, part: str) -> Node:
+        return self.evidence.GetNodeReference(f"MMEF.{part}")
+
+    def _setting(self, name: str) -> dict[str, Any]:
+        return json.loads(self.evidence.GetAttribute(f"MMEF.{name}") or "{}")
+
+    def _store(self, name: str, value: dict[str, Any]) -> None:
+        self.evidence.SetAttribute(f"MMEF.{name}", json.dumps(value))
+
+    def _announce(self) -> None:
+        for each in ResultNodes.in_scene():
+            each.evidence.SetAttribute("MMEF.Current", "yes" if each is self else None)
+        slicer.mrmlScene.InvokeEvent(RESULT_CHANGED_EVENT)

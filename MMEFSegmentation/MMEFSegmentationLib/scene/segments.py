@@ -1,0 +1,113 @@
+"""A Result's labels in a segmentation node, and noticing when the user has changed them."""
+
+import hashlib
+
+import numpy as np
+import SimpleITK as sitk
+import slicer
+import vtk
+
+from mmef.model.card import Card, TissueClass
+from mmef.result.result import Result
+from mmef.volumes.box import Box
+from mmef.volumes.grid import Grid
+from MMEFSegmentationLib.scene.volumes import Node, add_node, image_of_labelmap, labelmap_of
+
+_AS_WRITTEN = "MMEF.AsWritten"
+_HAD_SURFACE = "MMEF.HadSurface"
+_TERMINOLOGY = (
+    "Segmentation category and type - DICOM master list"
+    "~SCT^49755003^Morphologically Altered Structure~{code}~^^"
+    "~Anatomic codes - DICOM master list~^^~^^"
+)
+
+
+def add_segmentation(name: str, source: Node | None = None) -> Node:
+    """`source` is the volume on whose grid it will be edited."""
+    node = add_node("vtkMRMLSegmentationNode", name)
+    node.CreateDefaultDisplayNodes()
+    node.GetDisplayNode().SetVisibility2DFill(False)
+    node.GetDisplayNode().SetSliceIntersectionThickness(2)
+    node.GetDisplayNode().SetOpacity3D(0.5)  # The classes lie inside each other.
+    for setting in ("Conversion method", "SurfaceNets smoothing"):  # The quick way to a surface.
+        node.GetSegmentation().SetConversionParameter(setting, "1")
+    if source:
+        node.SetReferenceImageGeometryParameterFromVolumeNode(source)
+    return node
+
+
+def fill_segmentation(node: Node, result: Result) -> None:
+    """One segment for each tumour class, empty ones too, so that the user can paint them."""
+    labelmap, segmentation = labelmap_of(tumour_part(result)), node.GetSegmentation()
+    representation = slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName()
+    segments = {}
+    for tissue in result.card.classes[1:]:
+        segment = segments[_segment_id(tissue)] = _segment(tissue)
+        if earlier := segmentation.GetSegment(_segment_id(tissue)):
+            segment.DeepCopyMetadata(earlier)  # The user's names and colours.
+        segment.SetLabelValue(tissue.label)
+        segment.AddRepresentation(representation, labelmap)
+    segmentation.RemoveAllSegments()
+    for segment_id, segment in segments.items():
+        segmentation.AddSegment(segment, segment_id)
+    node.SetAttribute(_AS_WRITTEN, _fingerprint(node))
+    node.SetAttribute(_HAD_SURFACE, None)
+
+
+def show_surface(node: Node) -> None:
+    """Once for each filling, so that it stays off if the user turns it off."""
+    if not node.GetAttribute(_HAD_SURFACE):
+        node.SetAttribute(_HAD_SURFACE, "yes")
+        node.CreateClosedSurfaceRepresentation()
+
+
+def is_edited(node: Node) -> bool:
+    return node.GetAttribute(_AS_WRITTEN) != _fingerprint(node)
+
+
+def current_labels(node: Node, card: Card) -> sitk.Image:
+    """The card's classes as they are now, with any edits."""
+    tissues = [t for t in card.classes[1:] if node.GetSegmentation().GetSegment(_segment_id(t))]
+    ids, merged = vtk.vtkStringArray(), slicer.vtkOrientedImageData()
+    for tissue in tissues:
+        ids.InsertNextValue(_segment_id(tissue))
+    if tissues:
+        extent = slicer.vtkSegmentation.EXTENT_UNION_OF_SEGMENTS
+        node.GenerateMergedLabelmapForAllSegments(merged, extent, None, ids)
+    numbered = image_of_labelmap(merged)
+    values = np.array([0, *(tissue.label for tissue in tissues)], np.uint8)
+    return Grid.of(numbered).image(values[sitk.GetArrayViewFromImage(numbered)])
+
+
+def tumour_part(result: Result) -> sitk.Image:
+    """The segmentation without the empty space round it, which would only slow Slicer down."""
+    image = result.segmentation
+    box = Box.around(sitk.GetArrayViewFromImage(image)).grown(1) & result.grid.box
+    return image[box.slices[::-1]]
+
+
+def _segment_id(tissue: TissueClass) -> str:
+    return f"MMEF_{tissue.label}"
+
+
+def _segment(tissue: TissueClass) -> Node:
+    segment = slicer.vtkSegment()
+    segment.SetName(tissue.name)
+    segment.SetColor(*(part / 255 for part in tissue.colour))
+    if tissue.code:
+        segment.SetTerminology(_TERMINOLOGY.format(code="^".join(tissue.code)))
+    return segment
+
+
+def _fingerprint(node: Node) -> str:
+    """Of each segment's shape and place. Saving and loading changes extents, but not this."""
+    digest = hashlib.sha256()
+    for segment_id in node.GetSegmentation().GetSegmentIDs():
+        labelmap = slicer.vtkOrientedImageData()
+        node.GetBinaryLabelmapRepresentation(segment_id, labelmap)
+        image = image_of_labelmap(labelmap)
+        box = Box.around(sitk.GetArrayViewFromImage(image))
+        place = np.round(Grid.of(image).cropped(box).origin, 1) + 0.0 if box.voxels else ()
+        digest.update(repr((segment_id, box.shape, [float(each) for each in place])).encode())
+        digest.update(np.packbits(sitk.GetArrayViewFromImage(image)[box.slices] != 0).tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,148 @@
+"""What the slice views show: the usual ones, and one per modality side by side."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import SimpleITK as sitk
+import slicer
+
+from mmef.result.result import Result
+from mmef.volumes.grid import Grid
+from MMEFSegmentationLib.scene.colours import class_colours
+from MMEFSegmentationLib.scene.segments import tumour_part
+from MMEFSegmentationLib.scene.volumes import Node, add_node, add_volume, flipped
+
+MAX_SIDE_BY_SIDE = 8
+_FIRST_LAYOUT = 77130
+_PREFIX = "MMEF"
+_VIEW_GROUP = 7713
+"""Linking spreads only within a group, so the user's own views stay as they are."""
+_OPINION = "MMEF.Opinion"
+_EARLIER_LAYOUT = "MMEF.EarlierLayout"
+
+
+def show_background(volume: Node) -> None:
+    for view in _usual_views():
+        view.SetBackgroundVolumeID(volume.GetID())
+
+
+def show_foreground(volume: Node | None, opacity: float) -> None:
+    for view in _usual_views():
+        view.SetForegroundVolumeID(volume.GetID() if volume else None)
+        view.SetForegroundOpacity(opacity)
+    # Legends follow a change of layer by themselves only when it comes from the view's own menu.
+    for legend in slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode"):
+        legend.Modified()
+
+
+def fit_views() -> None:
+    slicer.app.applicationLogic().FitSliceToBackground()
+
+
+def start_drawing_roi() -> Node:
+    roi = add_node("vtkMRMLMarkupsROINode", "Region")
+    roi.CreateDefaultDisplayNodes()
+    roi.GetDisplayNode().SetFillVisibility(False)
+    slicer.modules.markups.logic().SetActiveList(roi)
+    slicer.app.applicationLogic().GetInteractionNode().SwitchToSinglePlaceMode()
+    return roi
+
+
+def open_editor(segmentation: Node, source: Node | None) -> None:
+    slicer.util.selectModule("SegmentEditor")
+    editor = slicer.modules.segmenteditor.widgetRepresentation().self().editor
+    editor.setSegmentationNode(segmentation)
+    if source:
+        editor.setSourceVolumeNode(source)
+
+
+def jump_to_tumour(result: Result) -> None:
+    """Move the slice views to the tumour's centre in the slice that holds most of it."""
+    image = tumour_part(result)
+    labels = sitk.GetArrayViewFromImage(image)
+    z = int((labels != 0).sum(axis=(1, 2)).argmax())
+    if labels[z].any():
+        centre = Grid.of(image).affine @ [z, *np.median(np.argwhere(labels[z]), axis=0), 1]
+        slicer.modules.markups.logic().JumpSlicesToLocation(*flipped(centre), False)
+
+
+def register_layouts() -> None:
+    """At start-up too, as a scene may have been saved in one of them."""
+    if not (manager := slicer.app.layoutManager()):
+        return
+    layouts = manager.layoutLogic().GetLayoutNode()
+    for count in range(1, MAX_SIDE_BY_SIDE + 1):
+        if not layouts.IsLayoutDescription(_FIRST_LAYOUT + count):
+            layouts.AddLayoutDescription(_FIRST_LAYOUT + count, _layout(count))
+
+
+def is_side_by_side() -> bool:
+    manager = slicer.app.layoutManager()
+    return bool(manager) and 0 < manager.layout - _FIRST_LAYOUT <= MAX_SIDE_BY_SIDE
+
+
+def show_side_by_side(result: Result, volumes: Mapping[str, Node]) -> None:
+    """Each modality, filled with its own opinion, under the outlines of the fused result."""
+    names = list(result.opinions)[:MAX_SIDE_BY_SIDE]
+    manager, logic = slicer.app.layoutManager(), slicer.app.applicationLogic()
+    register_layouts()
+    if not is_side_by_side():
+        manager.layoutLogic().GetLayoutNode().SetAttribute(_EARLIER_LAYOUT, str(manager.layout))
+    manager.setLayout(_FIRST_LAYOUT + len(names))
+    _remove_opinions()
+    for index, name in enumerate(names):
+        title = result.card.modality(name).display_name
+        opinion = add_volume(
+            tumour_part(result.fuse([name])), f"MMEF {title} alone", "vtkMRMLLabelMapVolumeNode"
+        )
+        opinion.SetAttribute(_OPINION, name)
+        opinion.GetDisplayNode().SetAndObserveColorNodeID(class_colours(result.card).GetID())
+        view = logic.GetSliceLogicByLayoutName(f"{_PREFIX}{index}")
+        view.GetSliceNode().SetLayoutLabel(title)
+        layers = view.GetSliceCompositeNode()
+        layers.SetBackgroundVolumeID(volumes[name].GetID() if name in volumes else None)
+        layers.SetLabelVolumeID(opinion.GetID())
+        layers.SetLabelOpacity(0.45)
+        layers.SetLinkedControl(True)
+        layers.SetHotLinkedControl(True)
+        if index == 0:
+            view.FitSliceToBackground()
+            first = view.GetSliceNode()
+        else:
+            view.GetSliceNode().GetSliceToRAS().DeepCopy(first.GetSliceToRAS())
+            view.GetSliceNode().SetFieldOfView(*first.GetFieldOfView())
+            view.GetSliceNode().UpdateMatrices()
+    jump_to_tumour(result)
+
+
+def leave_side_by_side() -> None:
+    if is_side_by_side():
+        manager = slicer.app.layoutManager()
+        earlier = manager.layoutLogic().GetLayoutNode().GetAttribute(_EARLIER_LAYOUT)
+        manager.setLayout(int(earlier or slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView))
+    _remove_opinions()
+
+
+def _remove_opinions() -> None:
+    for node in slicer.util.getNodesByClass("vtkMRMLLabelMapVolumeNode"):
+        if node.GetAttribute(_OPINION):
+            slicer.mrmlScene.RemoveNode(node)
+
+
+def _usual_views() -> list[Node]:
+    views = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+    return [view for view in views if not (view.GetLayoutName() or "").startswith(_PREFIX)]
+
+
+def _layout(count: int) -> str:
+    views = [
+        f'<item><view class="vtkMRMLSliceNode" singletontag="{_PREFIX}{index}">'
+        '<property name="orientation" action="default">Axial</property>'
+        '<property name="viewcolor" action="default">#8C9AA8</property>'
+        f'<property name="viewgroup" action="default">{_VIEW_GROUP}</property></view></item>'
+        for index in range(count)
+    ]
+    width = count if count <= 3 else (count + 1) // 2
+    rows = ("".join(views[start : start + width]) for start in range(0, count, width))
+    items = "".join(f'<item><layout type="horizontal">{row}</layout></item>' for row in rows)
+    return f'<layout type="vertical">{items}</layout>'

@@ -1,0 +1,137 @@
+"""Volume nodes (RAS, perhaps under a transform) <-> SimpleITK images (LPS, in the world)."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+import slicer
+import vtk
+from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+
+from mmef.records import require
+from mmef.volumes.grid import Grid
+
+Node = Any
+"""An MRML node. Slicer's classes have no type stubs."""
+
+_FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""Between RAS and LPS, either way."""
+
+
+def check_volume(node: Node, modality: str) -> None:
+    """Messages name the modality and never the node, which may be named after the patient."""
+    require(
+        isinstance(node, slicer.vtkMRMLScalarVolumeNode),
+        f"{modality} must be a scalar volume node, and is a {type(node).__name__}.",
+    )
+    require(not node.IsA("vtkMRMLLabelMapVolumeNode"), f"{modality} is a label map. Choose a scan.")
+    data = node.GetImageData()
+    require(data and data.GetNumberOfPoints(), f"{modality} is an empty volume. Choose a scan.")
+    require(
+        data.GetPointData().GetScalars() and data.GetNumberOfScalarComponents() == 1,
+        f"{modality} has several values per voxel. Choose a scalar volume.",
+    )
+
+
+def image_of(node: Node) -> sitk.Image:
+    """A copy of a volume, where the views show it."""
+    data, ijk_to_ras, to_world = node.GetImageData(), vtk.vtkMatrix4x4(), vtk.vtkGeneralTransform()
+    node.GetIJKToRASMatrix(ijk_to_ras)
+    transforms, linear = slicer.vtkMRMLTransformNode, vtk.vtkTransform()
+    transforms.GetTransformBetweenNodes(node.GetParentTransformNode(), None, to_world)
+    if transforms.IsGeneralTransformLinear(to_world, linear):
+        vtk.vtkMatrix4x4.Multiply4x4(linear.GetMatrix(), ijk_to_ras, ijk_to_ras)
+    else:
+        data = _warped(data, ijk_to_ras, to_world)
+    return _image(data, ijk_to_ras)
+
+
+def box_of(roi: Node) -> Grid:
+    """The upright box round a markups ROI."""
+    require(
+        isinstance(roi, slicer.vtkMRMLMarkupsROINode) and min(roi.GetSize()) > 0,
+        "The region of interest must be an ROI node that has been drawn. Draw it, or choose none.",
+    )
+    bounds = [0.0] * 6
+    roi.GetRASBounds(bounds)
+    return Grid.spanning(flipped(bounds[::2]), flipped(bounds[1::2]))
+
+
+def flipped(position: Sequence[float]) -> list[float]:
+    """RAS to LPS, or back."""
+    return [-position[0], -position[1], position[2]]
+
+
+def add_node(kind: str, name: str) -> Node:
+    return slicer.mrmlScene.AddNewNodeByClass(kind, slicer.mrmlScene.GenerateUniqueName(name))
+
+
+def add_volume(image: sitk.Image, name: str, kind: str = "vtkMRMLScalarVolumeNode") -> Node:
+    node = add_node(kind, name)
+    fill_volume(node, image)
+    node.CreateDefaultDisplayNodes()
+    return node
+
+
+def fill_volume(node: Node, image: sitk.Image) -> None:
+    node.SetIJKToRASMatrix(_ijk_to_ras(image))
+    slicer.util.updateVolumeFromArray(node, sitk.GetArrayViewFromImage(image))
+
+
+def labelmap_of(image: sitk.Image) -> Any:
+    """As a segment holds it."""
+    labelmap = slicer.vtkOrientedImageData()
+    labelmap.SetDimensions(image.GetSize())
+    labelmap.GetPointData().SetScalars(
+        numpy_to_vtk(sitk.GetArrayViewFromImage(image).ravel(), True)
+    )
+    labelmap.SetImageToWorldMatrix(_ijk_to_ras(image))
+    return labelmap
+
+
+def image_of_labelmap(labelmap: Any) -> sitk.Image:
+    if labelmap.IsEmpty() or not labelmap.GetPointData().GetScalars():
+        return sitk.Image(1, 1, 1, sitk.sitkUInt8)
+    ijk_to_ras = vtk.vtkMatrix4x4()
+    labelmap.GetImageToWorldMatrix(ijk_to_ras)
+    return _image(labelmap, ijk_to_ras)
+
+
+def _ijk_to_ras(image: sitk.Image) -> Any:
+    return slicer.util.vtkMatrixFromArray(_FLIP @ Grid.of(image).affine[:, [2, 1, 0, 3]])
+
+
+def _image(data: Any, ijk_to_ras: Any) -> sitk.Image:
+    matrix = _FLIP @ slicer.util.arrayFromVTKMatrix(ijk_to_ras)
+    spacing = np.linalg.norm(matrix[:3, :3], axis=0)
+    grid = Grid(
+        data.GetDimensions(),
+        tuple(spacing.tolist()),
+        tuple((matrix @ [*data.GetExtent()[::2], 1])[:3].tolist()),
+        tuple((matrix[:3, :3] / spacing).ravel().tolist()),
+    )
+    return grid.image(vtk_to_numpy(data.GetPointData().GetScalars()).reshape(grid.box.shape))
+
+
+def _warped(data: Any, ijk_to_ras: Any, to_world: Any) -> Any:
+    """On the same voxel lattice. Slicer's own hardening would cut it to its old extent."""
+    ras_to_ijk, warp = vtk.vtkMatrix4x4(), vtk.vtkGeneralTransform()
+    vtk.vtkMatrix4x4.Invert(ijk_to_ras, ras_to_ijk)
+    for step in (ras_to_ijk, to_world, ijk_to_ras):
+        warp.Concatenate(step)
+    probes = itertools.product(*(np.linspace(0, length - 1, 5) for length in data.GetDimensions()))
+    landed = np.round([warp.TransformPoint(point) for point in probes]).astype(int)
+
+    reslice = vtk.vtkImageReslice()
+    reslice.SetInputData(data)
+    reslice.SetResliceTransform(warp.GetInverse())
+    reslice.SetInterpolationModeToLinear()
+    reslice.SetOutputScalarType(vtk.VTK_FLOAT)
+    reslice.SetBackgroundLevel(float("nan"))  # No signal, whereas 0 HU would be water.
+    reslice.SetOutputOrigin(0, 0, 0)
+    reslice.SetOutputSpacing(1, 1, 1)
+    reslice.SetOutputExtent(*np.ravel([landed.min(0), landed.max(0)], order="F").tolist())
+    reslice.Update()
+    return reslice.GetOutput()

@@ -1,0 +1,83 @@
+"""Sizes of a segmentation's classes and regions, and their uptake on PET."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage, spatial
+
+from mmef.model.card import Card
+from mmef.volumes.box import Box
+from mmef.volumes.grid import Grid
+
+METABOLIC_THRESHOLD = 0.41
+"""Of SUVmax, as the EANM recommends. A segment may include parts that are cold."""
+
+
+@dataclass(frozen=True)
+class Uptake:
+    suv_max: float
+    suv_mean: float
+    metabolic_ml: float
+    glycolysis_g: float
+
+
+@dataclass(frozen=True)
+class Measurement:
+    volume_ml: float
+    diameter_mm: float
+    uptake: Uptake | None
+
+
+def measure(labels: sitk.Image, card: Card, pet: sitk.Image | None) -> dict[str, Measurement]:
+    """By class and then by region. Uptake comes from the PET's own voxels, in SUV."""
+    box = Box.around(sitk.GetArrayViewFromImage(labels))
+    voxels, grid = sitk.GetArrayViewFromImage(labels)[box.slices], Grid.of(labels).cropped(box)
+    parts: dict[str, tuple[int, ...]] = {
+        tissue.name: (tissue.label,) for tissue in card.classes[1:]
+    }
+    for name, members in card.regions.items():
+        if len(members) > 1:
+            parts[card.region_titles.get(name, name)] = members
+    masks = {name: np.isin(voxels, members) for name, members in parts.items()}
+    return {
+        name: Measurement(
+            np.count_nonzero(mask) * grid.voxel_ml,
+            longest_axial_diameter(mask, grid),
+            None if pet is None else _uptake(mask, grid, pet),
+        )
+        for name, mask in masks.items()
+    }
+
+
+def longest_axial_diameter(mask: np.ndarray, grid: Grid) -> float:
+    """Between voxel centres of one connected piece, in the image plane that is nearest to axial."""
+    steps = grid.affine[:3, :3]
+    across = int(np.abs(steps[2] / np.linalg.norm(steps, axis=0)).argmax())
+    in_plane, longest = np.delete(steps, across, axis=1), 0.0
+    for plane in np.moveaxis(mask, across, 0):
+        pieces, _ = ndimage.label(plane, np.ones((3, 3)))
+        for number, where in enumerate(ndimage.find_objects(pieces) if plane.any() else [], 1):
+            piece = pieces[where] == number
+            # Only the two ends of a row can be furthest from anything.
+            ends = np.r_[piece.argmax(1), piece.shape[1] - 1 - piece[:, ::-1].argmax(1)]
+            points = np.c_[np.tile(np.arange(len(piece)), 2), ends] @ in_plane.T
+            longest = max(longest, float(spatial.distance.pdist(points).max()))
+    return longest
+
+
+def _uptake(mask: np.ndarray, grid: Grid, pet: sitk.Image) -> Uptake | None:
+    """Of the PET voxels whose centres lie in the mask. None if there is none."""
+    box = Grid.of(pet).box_covering(grid) & Grid.of(pet).box
+    if not (mask.any() and box.voxels):
+        return None
+    part = pet[box.slices[::-1]]
+    covered = sitk.Resample(
+        grid.image(mask.view(np.uint8)), part, interpolator=sitk.sitkNearestNeighbor
+    )
+    values = sitk.GetArrayViewFromImage(part)[sitk.GetArrayViewFromImage(covered) != 0]
+    values = values[np.isfinite(values)].astype(float)
+    if not values.size:
+        return None
+    active, voxel_ml = values[values >= METABOLIC_THRESHOLD * values.max()], Grid.of(pet).voxel_ml
+    return Uptake(values.max(), values.mean(), active.size * voxel_ml, active.sum() * voxel_ml)

@@ -1,0 +1,31 @@
+"""The script that starts a worker. Any Python 3 can run it, if only to say what it lacks."""
+
+import importlib.metadata
+import importlib.util
+import json
+import sys
+from pathlib import Path
+
+PACKAGES = ("torch", "safetensors", "numpy", "scipy", "SimpleITK")
+OLDEST_PYTHON = (3, 11)
+OLDEST_TORCH = (2, 5)
+
+
+def lacking() -> "list[str]":
+    missing = [name for name in PACKAGES if not importlib.util.find_spec(name)]
+    if "torch" not in missing:
+        version = tuple(map(int, importlib.metadata.version("torch").split(".")[:2]))
+        missing += ["torch {}.{} or later".format(*OLDEST_TORCH)] * (version < OLDEST_TORCH)
+    too_old = sys.version_info < OLDEST_PYTHON
+    return ["Python {}.{} or later".format(*OLDEST_PYTHON)] * too_old + missing
+
+
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).parents[2])  # This very copy of the engine.
+    if lacks := lacking():
+        print(json.dumps({"event": "unfit", "lacks": lacks}))
+        raise SystemExit(1)
+
+    from mmef.worker.server import serve
+
+    serve()

@@ -1,0 +1,93 @@
+"""Overlays, side-by-side views and the evidence under the cursor."""
+
+import numpy as np
+import pytest
+import slicer
+
+from host.inspection import cells, heat
+from mmef.evidence import discount
+from support import voxels
+
+
+def test_named_coloured_outlines_and_a_surface(host, panel, shown):
+    panel.evidence.overlay_choice.currentText = "None"
+    picture, segmentation = host.views["Red"].picture(), shown.segmentation.GetSegmentation()
+    assert not heat(picture).any()
+    for index, tissue in enumerate(shown.result.card.classes[1:]):
+        assert segmentation.GetNthSegment(index).GetName() == tissue.name
+        assert tissue.code[1] in segmentation.GetNthSegment(index).GetTerminology()
+        assert (np.abs(picture.astype(int) - tissue.colour).max(-1) < 3).sum() > 30
+    host.wait_until(lambda: segmentation.ContainsRepresentation("Closed surface"))
+    red, green, _ = host.layouts.three_d.picture().astype(int).T
+    assert (green > red + 30).sum() > 5000
+
+
+def test_every_overlay_is_drawn_with_its_legend_and_meaning(host, panel, shown):
+    choice, pictures, meanings = panel.evidence.overlay_choice, set(), set()
+    assert choice.count == 1 + 6 + 1 + 4 + 3 + 4
+    choice.currentIndex = 0
+    bare = host.views["Red"].picture()
+    for index in range(1, choice.count):
+        choice.currentIndex = index
+        picture = host.views["Red"].picture()
+        assert (picture != bare).any(-1)[:, -30:].sum() > 500, f"no legend: {choice.currentText}"
+        legend = slicer.modules.colors.logic().GetColorLegendDisplayNode(shown.overlay)
+        assert legend.GetTitleText().startswith(choice.currentText)
+        pictures.add(picture.tobytes())
+        meanings.add(panel.evidence.meaning.text)
+    assert len(pictures) == len(meanings) == choice.count - 1
+
+
+def test_opacity_and_threshold(host, panel, shown):
+    def coloured():
+        return heat(host.views["Red"].picture())[:, :400].sum()
+
+    panel.evidence.overlay_choice.currentText = "Entropy"
+    everything = coloured()
+    panel.evidence.threshold.value = 30
+    assert 0 < coloured() < everything
+    panel.evidence.opacity.value = 0
+    assert coloured() == 0
+
+
+def test_the_beta_table_is_coloured_and_its_map_follows_the_class(panel, shown):
+    card, table = shown.result.card, panel.trust.beta_table
+    assert cells(table)["T1Gd", "oedema"] == f"{card.beta[1][2]:.3f}"
+    lightness = [table.item(*at).background().color().lightness() for at in np.ndindex(4, 4)]
+    assert lightness[np.argmin(card.beta)] > lightness[np.argmax(card.beta)]
+    panel.evidence.overlay_choice.currentText = "Reliability of T2"
+    values = np.unique(slicer.util.arrayFromVolume(shown.overlay))
+    np.testing.assert_allclose(values, sorted([-1, *card.beta[2][1:]]), atol=1e-6)
+
+
+def test_the_evidence_under_the_cursor(host, panel, shown):
+    result = shown.result
+    z, y, x = np.argwhere(result.probabilities_on(result.model_grid)[3] > 0.9)[0]
+    left, posterior, superior, _ = result.model_grid.affine @ [z, y, x, 1]
+    host.point_at((-left, -posterior, superior))
+    table = cells(panel.evidence.point_table)
+    own = result.opinions["t2"].masses_on(result.box)[:, z, y, x].astype(float)
+    kept = discount(own, result.beta[2])
+    assert table["oedema", "T2"] == f"{100 * own[2]:.0f} → {100 * kept[2]:.0f}"
+    assert int(table["enhancing tumour", "Fused"]) >= 90
+    host.point_at((900, 0, 0))
+    assert not any(cells(panel.evidence.point_table).values())
+
+
+def test_side_by_side(host, panel, shown):
+    before = host.layouts.layout
+    panel.evidence.side_by_side.click()
+    views = host.layouts.shown()
+    assert [view.node.GetLayoutLabel() for view in views] == ["T1", "T1Gd", "T2", "FLAIR"]
+    for view, (name, volume) in zip(views, shown.inputs.items(), strict=True):
+        layers = view.logic.GetSliceCompositeNode()
+        assert (layers.GetBackgroundVolumeID(), layers.GetLinkedControl()) == (volume.GetID(), 1)
+        opinion = slicer.util.arrayFromVolume(slicer.util.getNode(layers.GetLabelVolumeID()))
+        assert opinion.sum() == voxels(shown.result.fuse([name]).segmentation).sum()
+        assert view.logic.GetSliceOffset() == pytest.approx(
+            host.views["Red"].logic.GetSliceOffset()
+        )
+        assert view.picture().std() > 10
+    panel.evidence.side_by_side.click()
+    assert host.layouts.layout == before
+    assert not slicer.util.getNodesByClass("vtkMRMLLabelMapVolumeNode")

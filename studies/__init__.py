@@ -1,1 +1,0 @@
-"""Programs that measure or show the product. Nothing in the product imports them."""

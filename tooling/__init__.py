@@ -1,0 +1,1 @@
+"""Programs that show, measure and package the product. Nothing in the product imports them."""
