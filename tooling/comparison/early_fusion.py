@@ -90,11 +90,11 @@ def predict(
     total = torch.zeros(len(card.classes), len(voxels), device=device)
     for member in members:
         features = member.features
-        levels = features.encode(torch.from_numpy(stacked)[None].to(device))
+        encoding = features.encode(torch.from_numpy(stacked)[None].to(device), voxels)
         dropout = features.draw_dropout(max(samples, 1), torch.Generator().manual_seed(0))
         for row in dropout if samples else torch.ones_like(dropout):
-            context = features.decode(levels, row[None])
-            total += member.probability(features.read(levels[0], context, voxels))
+            encoding.sample(row[None])
+            total += member.probability(encoding.logits(slice(None)))
 
     name, first = next(iter(scans.items()))
     opinion = Opinion.silent(signal, box, first.input_grid, len(card.classes))

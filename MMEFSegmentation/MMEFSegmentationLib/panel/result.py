@@ -18,7 +18,7 @@ class ResultSection:
         form.addRow(parts.side_by_side(self.choice, self.edit_button))
         self.table = parts.text_table()
         self.table.toolTip = _(
-            "The diameter is the longest axial one. MTV and TLG count the voxels from 41% of SUVmax."
+            "The diameter is the longest axial one. MTV and TLG count voxels from 41% of SUVmax."
         )
         form.addRow(self.table)
         self.choice.connect("currentIndexChanged(int)", self._choose)

@@ -1,10 +1,17 @@
-"""Cutting a large volume into tiles that fit in memory."""
+"""Cutting a large volume into tiles that fit in memory, and one tile in work."""
 
 import itertools
+from collections.abc import Mapping
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from mmef.volumes.box import Box
+from mmef.evidence import vacuous
+from mmef.inference.device import Device
+from mmef.network.branches import Branch
+from mmef.volumes.box import Box, reframe
+from mmef.volumes.prepare import Scan
 
 
 def tile_cores(box: Box, reach: int, budget: int) -> list[Box]:
@@ -23,3 +30,62 @@ def tile_cores(box: Box, reach: int, budget: int) -> list[Box]:
         for start, stop, count in zip(box.start, box.stop, counts, strict=True)
     ]
     return [Box.between(*np.transpose(spans)) for spans in itertools.product(*cuts)]
+
+
+class Tile:
+    """The modalities that have signal in a core, encoded for the voxels where any of them has."""
+
+    def __init__(
+        self, branches: Mapping[str, Branch], scans: Mapping[str, Scan], core: Box, device: Device
+    ) -> None:
+        signal = {name: reframe(scan.voxels, scan.box, core) != 0 for name, scan in scans.items()}
+        self.core, self.names = core, [name for name in scans if signal[name].any()]
+        self.anywhere = np.asarray(np.any(list(signal.values()), axis=0))
+        self.voxels_with_margin = 0
+        self._branches, self._encodings, self._unseen = branches, {}, {}
+        self._precision = torch.autocast(
+            "cuda" if device.is_cuda else "cpu", enabled=device.is_cuda
+        )
+        self._samples = 0
+
+        voxels = np.argwhere(self.anywhere) + core.start
+        for name in self.names:
+            features, scan = branches[name].features, scans[name]
+            box = (core.grown(features.reach) & scan.box).aligned(features.stride)
+            self.voxels_with_margin = max(self.voxels_with_margin, box.voxels)
+            inside = np.clip(voxels - box.start, 0, np.subtract(box.shape, 1))
+            arrays = (reframe(scan.voxels, scan.box, box)[None, None], inside)
+            with self._precision:
+                self._encodings[name] = features.encode(
+                    *(torch.tensor(a, device=device.name) for a in arrays)
+                )
+            unseen = ~signal[name][self.anywhere]
+            self._unseen[name] = torch.tensor(unseen, device=device.name) if unseen.any() else None
+        self._silence = torch.tensor(
+            vacuous(branches[next(iter(scans))].classes), device=device.name
+        )
+
+    def sample(self, dropout: Mapping[str, Tensor]) -> None:
+        with self._precision:
+            for name, encoding in self._encodings.items():
+                encoding.sample(dropout[name])
+                self._samples = len(dropout[name])
+
+    def masses(self, span: slice) -> list[Tensor]:
+        """(K + 1, N, v) for each of `names`. Vacuous where the modality has no signal."""
+        found = []
+        for name, encoding in self._encodings.items():
+            masses = self._branches[name].evidence(encoding.logits(span))
+            masses = masses.unflatten(1, (self._samples, -1))
+            if (unseen := self._unseen[name]) is not None:
+                masses[:, :, unseen[span]] = self._silence[:, None, None]
+            found.append(masses)
+        return found
+
+    def store(self, values: np.ndarray, volumes: np.ndarray, box: Box) -> None:
+        """Put values (C, V) in their places in volumes (C, z, y, x) that cover `box`."""
+        shared = self.core & box
+        places = self.anywhere[shared.within(self.core)]
+        fitting = reframe(places, shared, self.core)[self.anywhere]
+        for volume, row in zip(volumes, values, strict=True):
+            volume[shared.within(box)][places] = row[fitting]

@@ -1,10 +1,21 @@
-"""What every feature network offers: logits for training, and dropout samples in three steps."""
+"""What every feature network offers: logits for training, and dropout samples."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
+
+
+class Encoding(Protocol):
+    """An image that has been through all that is the same in every sample."""
+
+    def sample(self, dropout: Tensor) -> None:
+        """Take a sample for each of the N rows, in place of the earlier ones."""
+
+    def logits(self, span: slice) -> Tensor:
+        """(D, N·v) of those samples, at a span of the voxels."""
 
 
 class FeatureNetwork(nn.Module, ABC):
@@ -26,16 +37,8 @@ class FeatureNetwork(nn.Module, ABC):
         """Logits (D, V) at flat voxel indices of images (N, C, z, y, x). Training takes this."""
 
     @abstractmethod
-    def encode(self, images: Tensor) -> list[Tensor]:
-        """All that comes before the first dropout, and so is the same in every sample."""
-
-    @abstractmethod
-    def decode(self, levels: Sequence[Tensor], dropout: Tensor) -> Tensor:
-        """A context for each row of `dropout`. One encoded image can serve all rows."""
-
-    @abstractmethod
-    def read(self, detail: Tensor, context: Tensor, voxels: Tensor) -> Tensor:
-        """Logits (D, N·V) of N contexts of one image at voxels (V, 3). `detail` is `levels[0]`."""
+    def encode(self, image: Tensor, voxels: Tensor) -> Encoding:
+        """Get ready to sample one image (1, C, z, y, x) at voxels (V, 3)."""
 
 
 def rows(volume: Tensor) -> Tensor:

@@ -4,15 +4,15 @@ Both use batch normalisation. Instance normalisation would make a voxel's featur
 the image was cut into patches and tiles.
 """
 
-from collections.abc import Sequence
 from functools import partial
 
+import torch
 from monai.networks.nets.dynunet import DynUNet
 from monai.networks.nets.unet import UNet
 from torch import Tensor, nn
 
 from mmef.model.card import Architecture
-from mmef.network.features import FeatureNetwork, rows
+from mmef.network.features import Encoding, FeatureNetwork, rows
 
 
 class MonaiNetwork(FeatureNetwork):
@@ -42,20 +42,26 @@ class MonaiNetwork(FeatureNetwork):
             riser.register_forward_pre_hook(partial(self._drop, index))
 
     def forward(self, images: Tensor, dropout: Tensor, voxels: Tensor) -> Tensor:
-        return rows(self.decode([images], dropout)).index_select(0, voxels).T
-
-    def encode(self, images: Tensor) -> list[Tensor]:
-        return [images]
-
-    def decode(self, levels: Sequence[Tensor], dropout: Tensor) -> Tensor:
         self._weights = dropout[..., None, None, None].split(list(self.dropout_widths), 1)
-        logits: Tensor = self.network(levels[0].expand(len(dropout), -1, -1, -1, -1))
-        return logits
+        return rows(self.network(images)).index_select(0, voxels).T
 
-    def read(self, detail: Tensor, context: Tensor, voxels: Tensor) -> Tensor:
-        z, y, x = voxels.unbind(1)
-        return context.transpose(0, 1)[:, :, z, y, x].flatten(1)
+    def encode(self, image: Tensor, voxels: Tensor) -> Encoding:
+        return _WholePasses(self, image, voxels)
 
     def _drop(self, index: int, riser: nn.Module, inputs: tuple[Tensor]) -> Tensor:
         weighted: Tensor = inputs[0] * self._weights[index].to(inputs[0])
         return weighted
+
+
+class _WholePasses:
+    def __init__(self, network: MonaiNetwork, image: Tensor, voxels: Tensor) -> None:
+        self._network, self._image = network, image
+        self._voxels = (voxels[:, 0] * image.shape[3] + voxels[:, 1]) * image.shape[4] + voxels[
+            :, 2
+        ]
+
+    def sample(self, dropout: Tensor) -> None:
+        self._samples = [self._network(self._image, row[None], self._voxels) for row in dropout]
+
+    def logits(self, span: slice) -> Tensor:
+        return torch.cat([sample[:, span] for sample in self._samples], 1)

@@ -8,14 +8,15 @@ and tiles are exact.
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mmef.model.card import Architecture
-from mmef.network.features import FeatureNetwork, rows
+from mmef.network.features import Encoding, FeatureNetwork, rows
 
 
 class _Convolution(nn.Conv3d):
@@ -72,8 +73,18 @@ class Pyramid(FeatureNetwork):
         self.stride = architecture.stride
         self.reach = 7 * self.stride
 
-    def encode(self, images: Tensor) -> list[Tensor]:
-        """One volume per level, finest first."""
+    def forward(self, images: Tensor, dropout: Tensor, voxels: Tensor) -> Tensor:
+        levels = self.levels(images)
+        coarse, weights = self.rise(levels[2:], dropout)
+        half = _doubled(coarse).add_(levels[1]).mul_(weights[..., None, None, None])
+        hidden = _doubled(self.context(self.mixer(half).relu_())).add_(levels[0])
+        return self.logits(rows(hidden).index_select(0, voxels))
+
+    def encode(self, image: Tensor, voxels: Tensor) -> Encoding:
+        return _SparseDecoder(self, self.levels(image), voxels)
+
+    def levels(self, images: Tensor) -> list[Tensor]:
+        """The encoder's volumes, finest first."""
         volume = self.stem(images).relu_()
         levels = [self.detail(volume)]
         for stage in self.stages:
@@ -81,44 +92,71 @@ class Pyramid(FeatureNetwork):
             levels.append(volume)
         return levels
 
-    def decode(self, levels: Sequence[Tensor], dropout: Tensor) -> Tensor:
-        """Context at half resolution for each row of `dropout`. One image serves all rows."""
-        weights = dropout.to(levels[0])[..., None, None, None].split(self.dropout_widths, 1)
-        volume = (levels[-1] * weights[0]).contiguous(memory_format=torch.channels_last_3d)
-        for riser, skip, weight in zip(self.risers, levels[-2:0:-1], weights[1:], strict=True):
-            volume = _doubled(riser(volume).relu_()).add_(skip).mul_(weight)
-        context: Tensor = self.context(self.mixer(volume).relu_())
-        return context
+    def rise(self, levels: Sequence[Tensor], dropout: Tensor) -> tuple[Tensor, Tensor]:
+        """Decode up to quarter resolution. Also returns the dropout of the level above."""
+        *weights, last = dropout.to(levels[0]).split(list(self.dropout_widths), 1)
+        volume = None
+        for riser, skip, weight in zip(self.risers, levels[::-1], weights, strict=True):
+            volume = skip if volume is None else _doubled(volume).add_(skip)
+            volume = volume * weight[..., None, None, None]
+            volume = riser(volume.contiguous(memory_format=torch.channels_last_3d)).relu_()
+        return cast(Tensor, volume), last
 
-    def forward(self, images: Tensor, dropout: Tensor, voxels: Tensor) -> Tensor:
-        levels = self.encode(images)
-        hidden = _doubled(self.decode(levels, dropout)).add_(levels[0])
-        return self._logits(rows(hidden).index_select(0, voxels))
-
-    def read(self, detail: Tensor, context: Tensor, voxels: Tensor) -> Tensor:
-        """Interpolates only at the wanted voxels, so no sample ever exists at full resolution."""
-        corners, weights = _interpolation(voxels, context.shape[2:])
-        table, weights = rows(context).float(), weights.float()
-        hidden = torch.stack(
-            [
-                functional.embedding_bag(corners, sample, per_sample_weights=weights, mode="sum")
-                for sample in table.chunk(len(context))
-            ]
-        )
-        hidden += detail[0].movedim(0, -1)[voxels.unbind(1)]
-        return self._logits(hidden.flatten(0, 1))
-
-    def _logits(self, hidden: Tensor) -> Tensor:
+    def logits(self, hidden: Tensor) -> Tensor:
         return torch.addmm(self.head.bias[:, None], self.head.weight, hidden.relu_().T)
 
 
-def _interpolation(voxels: Tensor, coarse_shape: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """Each voxel's eight neighbours at half resolution (V, 8), and their trilinear weights."""
-    corners = voxels.new_zeros(1, len(voxels))
-    for position, length in zip(voxels.T, coarse_shape, strict=True):
+class _SparseDecoder:
+    """The values of `Pyramid.forward`, with its two finest levels worked out only where needed.
+
+    No sample ever exists as a whole volume at those levels, so little memory is touched.
+    """
+
+    def __init__(self, network: Pyramid, levels: list[Tensor], voxels: Tensor) -> None:
+        self._network, self._coarse_levels = network, levels[2:]
+        self._detail = levels[0][0].movedim(0, -1)[voxels.unbind(1)]
+
+        half_shape = levels[1].shape[2:]
+        corners = _corners(voxels, half_shape)
+        needed = torch.zeros(half_shape.numel(), dtype=torch.bool, device=voxels.device)
+        needed[corners] = True
+        self._corners = (needed.cumsum(0, dtype=torch.int32) - 1)[corners]
+        self._half_corners = _corners(needed.view(half_shape).nonzero(), levels[2].shape[2:])
+        self._skip = rows(levels[1])[needed]
+        self._contexts: list[Tensor] = []
+
+    def sample(self, dropout: Tensor) -> None:
+        network = self._network
+        coarse, weights = network.rise(self._coarse_levels, dropout)
+        mixer, context = network.mixer, network.context
+        self._contexts = []
+        for table, weight in zip(rows(coarse).chunk(len(dropout)), weights, strict=True):
+            half = _interpolated(table, self._half_corners).add_(self._skip)
+            mixed = functional.linear(half, mixer.weight.flatten(1) * weight, mixer.bias).relu_()
+            self._contexts.append(functional.linear(mixed, context.weight.flatten(1), context.bias))
+
+    def logits(self, span: slice) -> Tensor:
+        corners, detail = self._corners[span], self._detail[span]
+        hidden = (_interpolated(table, corners).add_(detail) for table in self._contexts)
+        return torch.cat([self._network.logits(each) for each in hidden], 1)
+
+
+def _corners(voxels: Tensor, coarse_shape: Sequence[int]) -> Tensor:
+    """The flat indices (V, 8) of each voxel's neighbours at half resolution, nearest first."""
+    corners = voxels.new_zeros(1, len(voxels), dtype=torch.int32)
+    for position, length in zip(voxels.T.int(), coarse_shape, strict=True):
         near = position >> 1
         far = (near + 2 * (position & 1) - 1).clamp_(0, length - 1)
         corners = (corners[:, None] * length + torch.stack([near, far])).flatten(0, 1)
-    along_axis = torch.tensor([0.75, 0.25], device=voxels.device)
-    weights = torch.cartesian_prod(along_axis, along_axis, along_axis).prod(1)
-    return corners.T.contiguous(), weights.repeat(len(voxels), 1)
+    return corners.T.contiguous()
+
+
+def _interpolated(table: Tensor, corners: Tensor) -> Tensor:
+    weights = _trilinear_weights(len(corners), table.device)
+    return functional.embedding_bag(corners, table.float(), per_sample_weights=weights, mode="sum")
+
+
+@lru_cache(maxsize=8)
+def _trilinear_weights(count: int, device: torch.device) -> Tensor:
+    along_axis = torch.tensor([0.75, 0.25], device=device)
+    return torch.cartesian_prod(along_axis, along_axis, along_axis).prod(1).repeat(count, 1)

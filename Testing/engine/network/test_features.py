@@ -18,9 +18,10 @@ def test_sampling_gives_what_whole_passes_give(kind):
     features, image = network(kind), torch.randn(1, 1, 8, 12, 16)
     dropout = features.draw_dropout(3, torch.Generator().manual_seed(0))
     everywhere = torch.ones(image.shape[2:]).nonzero()
-    levels = features.encode(image)
-    sampled = features.read(levels[0], features.decode(levels, dropout), everywhere)
-    passes = [features(image, row[None], torch.arange(image.numel())) for row in dropout]
+    encoding = features.encode(image, everywhere[::37])
+    encoding.sample(dropout)
+    sampled = encoding.logits(slice(2, None))
+    passes = [features(image, row[None], torch.arange(image.numel())[::37][2:]) for row in dropout]
     torch.testing.assert_close(sampled, torch.cat(passes, 1), atol=1e-4, rtol=1e-4)
     assert not torch.allclose(passes[0], passes[1])
 
