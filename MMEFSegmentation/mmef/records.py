@@ -46,8 +46,9 @@ def _convert(hint: Any, value: object, where: str) -> Any:
     if origin is UnionType:  # Only `X | None` is used.
         return None if value is None else _convert(arguments[0], value, where)
     if origin is Literal:
-        require(value in arguments, f"'{where}' must be one of {arguments}, not {value!r}.")
-        return value
+        choice = str(value).casefold()
+        require(choice in arguments, f"'{where}' must be one of {arguments}, not {value!r}.")
+        return choice
     if origin is dict:
         entries = _expect(dict, value, where).items()
         return {key: _convert(arguments[1], item, f"{where}.{key}") for key, item in entries}

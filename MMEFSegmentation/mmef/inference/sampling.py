@@ -83,7 +83,7 @@ class Sampler:
         """Fill in one core of `opinions` and `maps`, yielding the share that is done."""
         if not tile.names:
             return
-        passes, count = len(dropout[tile.names[0]]), np.count_nonzero(tile.anywhere)
+        passes, count = len(dropout[tile.names[0]]), int(tile.anywhere.sum())
         together = min(passes, max(1, self.budget.decoded // tile.voxels_with_margin))
         beta = torch.stack([self.beta[name] for name in tile.names])
         totals = beta.new_zeros(len(tile.names), self.classes + 1, count)

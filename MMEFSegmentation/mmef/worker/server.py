@@ -3,6 +3,7 @@
 import json
 import os
 import queue
+import shutil
 import sys
 import threading
 import traceback
@@ -28,12 +29,11 @@ def serve() -> None:
 
     device = choose_device()
     send(events, event="ready", device=device.name, reason=device.reason)
-    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=[requests], daemon=True).start()
     while True:
-        line = requests.get()
         try:
-            _answer(from_plain(Request, json.loads(line)), events)
+            _answer(requests.get(), events)
         except InputError as error:
             send(events, event="refused", message=str(error))
         except Exception:
@@ -42,9 +42,15 @@ def serve() -> None:
             send(events, event="done")
 
 
-def _listen(requests: "queue.SimpleQueue[bytes]") -> None:
-    for line in sys.stdin.buffer:
-        requests.put(line)
+def _listen(requests: "queue.SimpleQueue[Request]") -> None:
+    request = None
+    try:
+        for line in sys.stdin.buffer:
+            requests.put(request := from_plain(Request, json.loads(line)))
+    except Exception:
+        traceback.print_exc()
+    if request:  # A caller that has crashed cannot remove the patient's images itself.
+        shutil.rmtree(request.folder, ignore_errors=True)
     os._exit(0)  # At once, even in the middle of a run: nobody is waiting for it.
 
 

@@ -81,9 +81,14 @@ def test_a_worker_that_is_killed_is_reported(worker, model, images):
         finish(job)
 
 
-def test_a_worker_ends_when_its_caller_does(worker):
+def test_a_worker_whose_caller_dies_removes_the_images_and_ends(worker, model, images, scratch):
+    job = run_job(worker, model, images.items(), Settings(samples=1000))
+    until(lambda: next(job) or worker.device)
+    assert list(scratch.iterdir())
     worker._requests.close()
-    assert until(lambda: not worker.alive)
+    until(lambda: not worker.alive)
+    assert not list(scratch.iterdir())
+    job.close()
 
 
 def test_an_unfit_interpreter_is_explained(model, images, tmp_path):
