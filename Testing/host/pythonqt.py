@@ -39,7 +39,7 @@ class Wrapped:
         getattr(self._target, name).connect(lambda *values: slot(*values[:count]))
 
     def _property(self, name):
-        if not isinstance(self._target, QObject):
+        if name == "singleShot" or not isinstance(self._target, QObject):  # PythonQt hides it.
             return None
         meta = self._target.metaObject()
         index = meta.indexOfProperty(name)

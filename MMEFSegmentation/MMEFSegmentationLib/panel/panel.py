@@ -1,12 +1,11 @@
 """The whole panel, and keeping it in line with the scene."""
 
-import qt
 import slicer
 from slicer.i18n import tr as _
 
 from mmef.errors import InputError
 from MMEFSegmentationLib.panel.evidence import EvidenceSection
-from MMEFSegmentationLib.panel.parts import Widget, paragraph
+from MMEFSegmentationLib.panel.parts import Widget, paragraph, single_shot_timer
 from MMEFSegmentationLib.panel.result import ResultSection
 from MMEFSegmentationLib.panel.running import RunningSection
 from MMEFSegmentationLib.panel.trust import TrustSection
@@ -29,9 +28,7 @@ class Panel:
         layout.addWidget(paragraph(_("Research software, not a medical device.")))
         layout.addStretch(1)
 
-        self._timer = qt.QTimer()
-        self._timer.singleShot = True
-        self._timer.interval = SETTLE_MILLISECONDS
+        self._timer = single_shot_timer(SETTLE_MILLISECONDS)
         self._timer.connect("timeout()", self._settle)
         scene = slicer.mrmlScene
         crosshair = scene.GetFirstNodeByClass("vtkMRMLCrosshairNode")

@@ -38,6 +38,13 @@ def paragraph(text: str = "") -> Widget:
     return label
 
 
+def single_shot_timer(milliseconds: int) -> Widget:
+    timer = qt.QTimer()
+    timer.setSingleShot(True)  # The one Qt property that PythonQt does not offer.
+    timer.interval = milliseconds
+    return timer
+
+
 def percent_slider() -> Widget:
     slider = qt.QSlider(qt.Qt.Horizontal)
     slider.setRange(0, 100)

@@ -18,9 +18,7 @@ SETTLE_MILLISECONDS = 20
 class TrustSection:
     def __init__(self, layout: Widget) -> None:
         self.rows: dict[str, tuple[Widget, Widget]] = {}
-        self._timer = qt.QTimer()
-        self._timer.singleShot = True
-        self._timer.interval = SETTLE_MILLISECONDS
+        self._timer = parts.single_shot_timer(SETTLE_MILLISECONDS)
         self._timer.connect("timeout()", self._fuse)
 
         self.box, form = parts.add_section(layout, _("Trust in each modality"))

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import torch
@@ -43,27 +44,23 @@ class Tile:
         self.anywhere = np.asarray(np.any(list(signal.values()), axis=0))
         self.voxels_with_margin = 0
         self._branches, self._encodings, self._unseen = branches, {}, {}
-        self._precision = torch.autocast(
-            "cuda" if device.is_cuda else "cpu", enabled=device.is_cuda
-        )
+        self._precision = torch.autocast(torch.device(device.name).type, enabled=device.is_cuda)
         self._samples = 0
+        on_device = partial(torch.as_tensor, device=device.name)
+        self._silence = on_device(vacuous(next(iter(branches.values())).classes))
 
         voxels = np.argwhere(self.anywhere) + core.start
         for name in self.names:
             features, scan = branches[name].features, scans[name]
             box = (core.grown(features.reach) & scan.box).aligned(features.stride)
             self.voxels_with_margin = max(self.voxels_with_margin, box.voxels)
-            inside = np.clip(voxels - box.start, 0, np.subtract(box.shape, 1))
-            arrays = (reframe(scan.voxels, scan.box, box)[None, None], inside)
+            image = on_device(reframe(scan.voxels, scan.box, box))[None, None]
+            # Voxels beyond this modality's box read its edge, and are then silenced.
+            inside = on_device(np.clip(voxels - box.start, 0, np.subtract(box.shape, 1)))
             with self._precision:
-                self._encodings[name] = features.encode(
-                    *(torch.tensor(a, device=device.name) for a in arrays)
-                )
+                self._encodings[name] = features.encode(image, inside)
             unseen = ~signal[name][self.anywhere]
-            self._unseen[name] = torch.tensor(unseen, device=device.name) if unseen.any() else None
-        self._silence = torch.tensor(
-            vacuous(branches[next(iter(scans))].classes), device=device.name
-        )
+            self._unseen[name] = on_device(unseen) if unseen.any() else None
 
     def sample(self, dropout: Mapping[str, Tensor]) -> None:
         with self._precision:

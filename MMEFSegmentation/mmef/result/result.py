@@ -94,12 +94,8 @@ class Result:
         """Each modality's own masses: a vector per voxel, with the classes and then m(Θ)."""
 
         def vector_image(name: str) -> sitk.Image:
-            masses, silence = (
-                self.opinions[name].masses_on(self.box),
-                vacuous(len(self.card.classes)),
-            )
-            image: sitk.Image = sitk.Compose(list(map(self._on_input_grid, masses, silence)))
-            return image
+            masses, silence = self.opinions[name].masses_on(self.box), vacuous(self.beta.shape[1])
+            return sitk.Compose(list(map(self._on_input_grid, masses, silence)))
 
         return _OnRequest(self.modalities, vector_image)
 
