@@ -64,10 +64,14 @@ def early_fusion(
     dropout: bool = False,
     members: int = 1,
     only: str | None = None,
+    clean: bool = False,
 ) -> Trained:
     card, schedule = budget.recipe.model, budget.recipe.training
     if not dropout:
         card = replace(card, architecture=replace(card.architecture, dropout=0))
+    if clean:  # As such networks usually are: every modality present, and none ruined.
+        presence = dict.fromkeys(card.modality_names, 1.0)
+        schedule = replace(schedule, presence=presence, corruption_chance=0)
     if only:
         card, schedule = (
             replace(card, modalities=(card.modality(only),)),
@@ -101,6 +105,7 @@ def mmef(budget: Budget, discounting: bool = True, as_in_paper: bool = False) ->
 Method = Callable[[Budget], Trained]
 
 MAIN_METHODS: dict[str, Method] = {
+    "Early fusion, clean training": partial(early_fusion, dropout=True, clean=True),
     "Early fusion, dropout": partial(early_fusion, dropout=True),
     "MMEF": mmef,
 }

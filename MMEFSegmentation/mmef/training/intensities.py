@@ -5,13 +5,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-CORRUPTION_CHANCE = 0.07
-BLANK_SLAB_CHANCE = 0.03
+BLANK_SLABS_PER_CORRUPTION = 3 / 7
 CORRUPTED_IGNORANCE = 0.8
 """The share of its belief that a branch should withhold on a ruined image."""
 
 
-def vary(image: Tensor, calibrated: bool, rng: np.random.Generator) -> tuple[Tensor, float]:
+def vary(
+    image: Tensor, calibrated: bool, corruption_chance: float, rng: np.random.Generator
+) -> tuple[Tensor, float]:
     """Return a varied patch, and how ignorant its branch should be.
 
     `calibrated` values, such as HU and SUV, differ less between scanners and are not normalised
@@ -19,7 +20,7 @@ def vary(image: Tensor, calibrated: bool, rng: np.random.Generator) -> tuple[Ten
     """
     signal = image != 0
     image = _as_another_scanner(image, 0.3 if calibrated else 1.0, rng)
-    corrupted = rng.random() < CORRUPTION_CHANCE
+    corrupted = rng.random() < corruption_chance
     if corrupted:
         # Normalisation hid the step from anatomy to air, and it is what makes the worst ghosts.
         level = 0 if calibrated else rng.uniform(2, 6)
@@ -27,7 +28,7 @@ def vary(image: Tensor, calibrated: bool, rng: np.random.Generator) -> tuple[Ten
         image, renormalisation = ruin((image + level) * signal, rng)
         image = image - level
         image = image if calibrated else image * renormalisation
-    if rng.random() < BLANK_SLAB_CHANCE:
+    if rng.random() < corruption_chance * BLANK_SLABS_PER_CORRUPTION:
         start = rng.integers(len(image))
         signal.movedim(int(rng.integers(3)), 0)[start : start + rng.integers(2, 20)] = False
     return image * signal, CORRUPTED_IGNORANCE * corrupted

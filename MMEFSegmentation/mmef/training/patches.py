@@ -65,7 +65,9 @@ def draw_batch(
     corruption = torch.zeros(images.shape[:2])
     for n, t in np.ndindex(*corruption.shape):
         calibrated = card.modality(modalities[t]).normalisation != "robust"
-        images[n, t], corruption[n, t] = intensities.vary(images[n, t], calibrated, rng)
+        images[n, t], corruption[n, t] = intensities.vary(
+            images[n, t], calibrated, recipe.training.corruption_chance, rng
+        )
     background = (1 - tumour.sum(1, keepdim=True)).clamp_(min=0)
     return Batch(modalities, images, torch.cat([background, tumour], 1), corruption)
 

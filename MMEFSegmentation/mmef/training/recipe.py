@@ -36,6 +36,8 @@ class Schedule:
     validate_every: int = 500
     paste_chance: float = 0.2
     """The chance that a patch is given a tumour from another."""
+    corruption_chance: float = 0.07
+    """The chance that an image is ruined, so that its branch learns to say so."""
     presence: dict[str, float] = field(default_factory=dict)
     """The chance that a modality takes part in a step. The default is 0.8."""
 
@@ -46,7 +48,8 @@ class Schedule:
         for name in ("seed", "cut_margins"):
             require(getattr(self, name) >= 0, f"'{name}' must be 0 or more.")
         require(self.patch <= MAX_PATCH, f"'patch' must be at most {MAX_PATCH}.")
-        require(0 <= self.paste_chance <= 1, "'paste_chance' must be from 0 to 1.")
+        for name in ("paste_chance", "corruption_chance"):
+            require(0 <= getattr(self, name) <= 1, f"'{name}' must be from 0 to 1.")
         require(0 < self.validation_share < 1, "'validation_share' must be between 0 and 1.")
         require(
             all(0 < chance <= 1 for chance in self.presence.values()),

@@ -4,11 +4,12 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
+from torch.optim.swa_utils import AveragedModel
 
-from mmef.cases import Case
 from mmef.cases.margins import load_cut
 from mmef.evaluation.overlap import region_dice
 from mmef.inference.segment import segment
@@ -26,6 +27,8 @@ from mmef.training.steps import Steps
 
 FORMAT_VERSION = 1
 CHECKPOINT_EVERY = 50
+AVERAGE_FROM = 0.5
+"""From this share of the budget on, the weights are averaged. Few cases are overfitted late."""
 
 
 class TrainingRun:
@@ -42,6 +45,7 @@ class TrainingRun:
         self.model_path = folder / f"{recipe.model.name}{SUFFIX}"
         self.validations: list[dict[str, float]] = []
         self._steps = Steps(Learner, recipe, processes)
+        self._average = AveragedModel(self._steps.learner, use_buffers=True)
         self._fine_tuning = start is not None
         self._checkpoint_path = folder / "checkpoint.pt"
         self._identity = {
@@ -67,6 +71,8 @@ class TrainingRun:
             if self._fine_tuning and not self.validations:  # So the outcome is never worse.
                 self._validate()
         for step in steps.run(cache):
+            if self.leads and steps.fraction_done >= AVERAGE_FROM:
+                self._average.update_parameters(steps.learner)
             validating = step % self.recipe.training.validate_every == 0 or steps.fraction_done >= 1
             if self.leads and validating:
                 progress("Validating", steps.fraction_done)
@@ -76,11 +82,14 @@ class TrainingRun:
             progress("Training", steps.fraction_done)
 
     def _validate(self) -> None:
-        losses, cases = self._steps.losses, self.split.validation
-        dice = self._mean_dice(cases)
-        if all(dice["mean"] >= row["dice_mean"] for row in self.validations):
-            accuracy = {f"Dice on {len(cases)} validation cases, without sampling": dice}
-            self._steps.learner.model(accuracy).save(self.model_path)
+        losses, rows = self._steps.losses, self.validations
+        best = max(
+            (row.get(key, -1) for row in rows for key in ("dice_mean", "averaged")), default=-1
+        )
+        dice, averaged = self._keep_if_best(self._steps.learner, best), {}
+        if self._average.n_averaged > 1:
+            learner = cast(Learner, self._average.module)
+            averaged["averaged"] = self._keep_if_best(learner, max(best, dice["mean"]))["mean"]
         recent = losses[int(self.validations[-1]["step"]) :] if self.validations else losses
         self.validations.append(
             {
@@ -88,18 +97,24 @@ class TrainingRun:
                 "minutes": round(self._steps.seconds / 60, 2),
                 "loss": float(np.mean(recent)) if recent else float("nan"),
                 **{f"dice_{name}": value for name, value in dice.items()},
+                **averaged,
             }
         )
         write_csv(self.folder / "history.csv", self.validations)
         draw_curves(losses, self.validations, self.folder / "curves.png")
 
-    def _mean_dice(self, cases: Sequence[Case]) -> dict[str, float]:
-        model, device, scores = self._steps.learner.model(), self._steps.processes.device, []
-        for case in cases:
+    def _keep_if_best(self, learner: Learner, best: float) -> dict[str, float]:
+        """Returns its mean Dice on the validation cases, by region."""
+        model, device, scores = learner.model(), str(self._steps.processes.device), []
+        for case in self.split.validation:
             loaded = load_cut(case, self.recipe.training.cut_margins)
-            result = segment(model, loaded.images, samples=0, device=str(device))
+            result = segment(model, loaded.images, samples=0, device=device)
             scores.append(region_dice(result.segmentation, loaded.labels, model.card))
-        return {name: round(float(np.mean([row[name] for row in scores])), 4) for name in scores[0]}
+        dice = {name: round(float(np.mean([row[name] for row in scores])), 4) for name in scores[0]}
+        if dice["mean"] >= best:
+            title = f"Dice on {len(scores)} validation cases, without sampling"
+            learner.model({title: dice}).save(self.model_path)
+        return dice
 
     def _write_plan(self) -> None:
         plan = {
@@ -114,6 +129,7 @@ class TrainingRun:
             "format_version": FORMAT_VERSION,
             "identity": self._identity,
             "steps": self._steps.state_dict(),
+            "average": self._average.state_dict(),
             "validations": self.validations,
         }
         with replacing_file(self._checkpoint_path) as draft:
@@ -128,4 +144,5 @@ class TrainingRun:
                 f"{self.folder} holds a run with another {aspect}. Choose another output folder.",
             )
         self._steps.load_state_dict(state["steps"])
+        self._average.load_state_dict(state["average"])
         self.validations = state["validations"]

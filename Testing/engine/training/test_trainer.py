@@ -59,7 +59,9 @@ def test_training_learns_and_keeps_the_best_model(trained):
     history = rows(trained.with_name("history.csv"))
     [validation] = card.accuracy.values()
     assert [row["step"] for row in history] == ["30", "60"]
-    assert validation["mean"] == max(float(row["dice_mean"]) for row in history)
+    assert validation["mean"] == max(
+        float(history[-1]["averaged"]), *(float(row["dice_mean"]) for row in history)
+    )
     assert card.training_data == "Trained on 3 cases and validated on 1."
     assert trained.with_name("curves.png").read_bytes().startswith(b"\x89PNG")
 
@@ -74,8 +76,10 @@ def test_resuming_after_a_kill_is_exact(recipe, data, trained, tmp_path):
     fractions = []
     train(recipe, data, tmp_path, device="cpu", progress=lambda _, done: fractions.append(done))
     assert min(filter(None, fractions)) > 0.5
-    ours, theirs = (torch.load(f / "checkpoint.pt")["steps"] for f in (tmp_path, trained.parent))
-    torch.testing.assert_close(ours["learner"], theirs["learner"], atol=0, rtol=0)
+    ours, theirs = (torch.load(folder / "checkpoint.pt") for folder in (tmp_path, trained.parent))
+    torch.testing.assert_close(ours["steps"]["learner"], theirs["steps"]["learner"], atol=0, rtol=0)
+    torch.testing.assert_close(ours["average"], theirs["average"], atol=0, rtol=0)
+    assert ours["average"]["n_averaged"] == 31
 
 
 def test_another_run_is_never_overwritten(recipe, data, trained):
