@@ -42,7 +42,7 @@ def main() -> None:
             if title in (PEER, FULL) or re.search(arguments.only, title)
         }
 
-    print(f"{os.cpu_count()} cores, torch {torch.__version__}, {choose_device().reason}\n")
+    print(f"{os.cpu_count()} cores, torch {torch.__version__}. GPU: {choose_device().reason}.\n")
     peer = results[PEER]["seconds"]
     rows = [
         [title, f"{row['seconds']:.1f}", f"{row['seconds'] / peer:.2f}", _memory(row)]

@@ -26,7 +26,8 @@ class TrustSection:
         self.notice = parts.paragraph()
         self.restore_button = qt.QPushButton(_("Restore"))
         self.restore_button.toolTip = _("Go back to the values that the model learned.")
-        form.addRow(parts.side_by_side(self.notice, self.restore_button))
+        form.addRow(self.notice)
+        form.addRow(self.restore_button)
         caption = _(
             "Reliability β: how far the model trusts a modality to rule a class out. "
             "It is a property of the model, not of this patient."
