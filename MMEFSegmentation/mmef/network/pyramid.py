@@ -18,6 +18,9 @@ from torch.nn import functional
 from mmef.model.card import Architecture
 from mmef.network.features import Encoding, FeatureNetwork, rows
 
+CACHED_ROWS = 2**15
+"""So many voxels at a time stay in a processor's cache."""
+
 
 class _Convolution(nn.Conv3d):
     def forward(self, volume: Tensor) -> Tensor:
@@ -123,21 +126,31 @@ class _SparseDecoder:
         self._corners = (needed.cumsum(0, dtype=torch.int32) - 1)[corners]
         self._half_corners = _corners(needed.view(half_shape).nonzero(), levels[2].shape[2:])
         self._skip = rows(levels[1])[needed]
-        self._contexts: list[Tensor] = []
+        self._contexts, self._samples = torch.empty(0), 0
 
     def sample(self, dropout: Tensor) -> None:
-        network = self._network
-        coarse, weights = network.rise(self._coarse_levels, dropout)
-        mixer, context = network.mixer, network.context
-        self._contexts = []
-        for table, weight in zip(rows(coarse).chunk(len(dropout)), weights, strict=True):
-            half = _interpolated(table, self._half_corners).add_(self._skip)
-            mixed = functional.linear(half, mixer.weight.flatten(1) * weight, mixer.bias).relu_()
-            self._contexts.append(functional.linear(mixed, context.weight.flatten(1), context.bias))
+        coarse, weights = self._network.rise(self._coarse_levels, dropout)
+        mixer, context = self._network.mixer, self._network.context
+        if len(self._contexts) < len(dropout):
+            shape = (len(dropout), len(self._skip), context.out_channels)
+            self._contexts = self._skip.new_empty(shape, dtype=torch.float32)
+        self._samples = len(dropout)
+        length = CACHED_ROWS if coarse.is_cpu else len(self._skip)
+        for n, table in enumerate(rows(coarse).chunk(len(dropout))):
+            kept = mixer.weight.flatten(1) * weights[n]
+            for start in range(0, len(self._skip), length):
+                span = slice(start, start + length)
+                half = _interpolated(table, self._half_corners[span]).add_(self._skip[span])
+                mixed = functional.linear(half, kept, mixer.bias).relu_()
+                self._contexts[n, span] = functional.linear(
+                    mixed, context.weight.flatten(1), context.bias
+                )
 
     def logits(self, span: slice) -> Tensor:
         corners, detail = self._corners[span], self._detail[span]
-        hidden = (_interpolated(table, corners).add_(detail) for table in self._contexts)
+        hidden = (
+            _interpolated(table, corners).add_(detail) for table in self._contexts[: self._samples]
+        )
         return torch.cat([self._network.logits(each) for each in hidden], 1)
 
 

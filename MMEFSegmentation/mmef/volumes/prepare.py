@@ -73,8 +73,11 @@ def average(image: sitk.Image, modality: Modality, lattice: Grid) -> Averaged:
     blank = _padding_value(voxels) if modality.masked else None
     # A plane of nothing but zeros is padding or a lost slice, even where 0 is a valid value.
     planes = None if modality.masked else occupied_planes(voxels)
+    anatomy = Box.around(voxels != blank) if planes is None else grid.box
+    if anatomy.voxels:  # Most of a masked image is fill.
+        box = lattice.box_covering(grid.cropped(anatomy.grown(1))) & box
     total, coverage = np.zeros((2, *box.shape), np.float32)
-    for slab in box.slabs(SLAB_VOXELS * box.voxels / voxels.size):
+    for slab in box.slabs(SLAB_VOXELS * box.voxels / (anatomy.voxels or voxels.size)):
         target = lattice.cropped(slab)
         needed = support(grid, target)
         piece, source = voxels[needed.slices], grid.cropped(needed)
