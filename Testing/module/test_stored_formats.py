@@ -1,4 +1,7 @@
-"""What each released version wrote must still open. Never replace these files: add a folder."""
+"""What each released version wrote must still open. Never replace these files: add a folder.
+
+They were made from `tiny_model` and `tiny_images`, and hold no real case.
+"""
 
 import json
 

@@ -16,9 +16,8 @@ def fill_overlay(node: Node, overlay: Overlay, grid: Grid) -> None:
     display = node.GetDisplayNode()
     display.AutoWindowLevelOff()
     fill_volume(node, grid.image(scale.shown(overlay.values()).astype(np.float32)))
-    display.SetAndObserveColorNodeID(heat_colours().GetID())
-    if categories:
-        display.SetAndObserveColorNodeID(category_colours(categories).GetID())
+    colours = category_colours(categories) if categories else heat_colours()
+    display.SetAndObserveColorNodeID(colours.GetID())
     display.SetWindowLevelMinMax(scale.low, scale.high)
     # Between two voxels of a map that is constant in pieces, no other value is true.
     display.SetInterpolate(not (categories or overlay.piecewise))

@@ -31,10 +31,8 @@ class Overlay:
 def overlays_of(result: Result) -> dict[str, Overlay]:
     texts, card = _map_texts(), result.card
     overlays = {
-        name: Overlay(
-            *texts[name], MAP_SCALES[name], partial(result.map_on, name, result.model_grid)
-        )
-        for name in result.maps
+        name: Overlay(*texts[name], MAP_SCALES[name], values.view)
+        for name, values in result.model_maps.items()
     }
     titles = {name: card.modality(name).display_name for name in result.modalities}
     overlays["deciding_modality"] = Overlay(
@@ -53,12 +51,12 @@ def overlays_of(result: Result) -> dict[str, Overlay]:
             OWN_IGNORANCE_SCALE,
             partial(attribution.own_ignorance, result, name),
         )
-    for index, tissue in enumerate(card.classes[1:], 1):
+    for tissue, probability in zip(card.classes[1:], result.fused.probability[1:], strict=True):
         overlays[f"probability_{tissue.label}"] = Overlay(
             _("Probability of {tissue}").format(tissue=tissue.name),
             _("Bright where the modalities together point to {tissue}.").format(tissue=tissue.name),
             PROBABILITY_SCALE,
-            partial(_probability, result, index),
+            probability.view,
         )
     for name, title in titles.items():
         meaning = _("How far {modality} is trusted to rule out the class that was found here.")
@@ -70,10 +68,6 @@ def overlays_of(result: Result) -> dict[str, Overlay]:
             piecewise=True,
         )
     return overlays
-
-
-def _probability(result: Result, index: int) -> np.ndarray:
-    return result.probabilities_on(result.model_grid)[index]
 
 
 def _map_texts() -> dict[str, tuple[str, str]]:

@@ -165,7 +165,7 @@ class ResultNodes:
     @cached_property
     def _pet(self) -> sitk.Image | None:
         inputs, card = self.inputs, self.result.card
-        name = next((name for name in inputs if card.modality(name).units.startswith("SUV")), None)
+        name = next((name for name in inputs if card.modality(name).in_suv), None)
         return image_of(inputs[name]) if name else None
 
     def _write(self) -> None:

@@ -54,7 +54,7 @@ class Case:
         images = {name: read_volume(file.path, file.channel) for name, file in self.images.items()}
         for name, image in images.items():
             require(
-                (Grid.of(image).box_covering(Grid.of(labels)) & Grid.of(image).box).voxels,
+                Grid.of(image).overlap(Grid.of(labels)).voxels,
                 f"{self.labels} lies outside {self.images[name].path}. Check their geometry.",
             )
         return LoadedCase(images, labels)

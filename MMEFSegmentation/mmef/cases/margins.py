@@ -29,9 +29,7 @@ def load_cut(case: Case, most_mm: float, seed: int = 0) -> LoadedCase:
     kept = grid.cropped(cut_box(grid, tumour, most_mm, rng))
 
     def cropped(image: sitk.Image) -> sitk.Image:
-        box = Grid.of(image).box_covering(kept) & Grid.of(image).box
-        part: sitk.Image = image[box.slices[::-1]]
-        return part
+        return image[Grid.of(image).overlap(kept).slices[::-1]]
 
     images = {name: cropped(image) for name, image in loaded.images.items()}
     return LoadedCase(images, cropped(loaded.labels))

@@ -51,7 +51,7 @@ def run(arguments: Namespace) -> None:
         )
     write_report(evaluation, folder)
     print(f"Dice of {model.card.name} on {len(evaluation.cases)} cases:")
-    for region, figures in evaluation.summary().items():
+    for region, figures in evaluation.summary.items():
         print(f"  {region}: {figures['dice'].mean:.3f}")
     print(f"Wrote to {folder}: {', '.join(FILES)}")
     if arguments.record:

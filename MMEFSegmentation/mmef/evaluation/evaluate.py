@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from mmef.evaluation.overlap import region_dice
 from mmef.evaluation.scoring import ALL, Scores, mean_of_defined, score
 from mmef.inference.segment import check_sampling, segment
 from mmef.model.file import Model, ModelSource, load_model
-from mmef.progress import Progress, part_of, silent
+from mmef.progress import Progress, silent
 from mmef.records import require
 
 RESAMPLES = 2000
@@ -50,6 +51,7 @@ class Evaluation:
     subsets: dict[tuple[str, ...], dict[str, dict[str, float]]]
     """Dice by subset of modalities, case and region."""
 
+    @cached_property
     def summary(self) -> dict[str, dict[str, Estimate]]:
         """By region and figure."""
         tables = [scores.by_region for scores in self.cases.values()]
@@ -58,6 +60,7 @@ class Evaluation:
             for region, row in tables[0].items()
         }
 
+    @cached_property
     def subset_summary(self) -> dict[tuple[str, ...], dict[str, Estimate]]:
         regions = (*self.model.card.scored_regions, ALL)
         return {
@@ -67,10 +70,10 @@ class Evaluation:
 
     def recorded(self, title: str) -> Model:
         """A copy of the model whose card holds the main figures, under `title`."""
-        summary, name = self.summary(), f"{title} ({len(self.cases)} cases)"
+        summary, name = self.summary, f"{title} ({len(self.cases)} cases)"
         figures = {f"Dice {region}": row["dice"] for region, row in summary.items()}
         figures |= {"ECE": summary[ALL]["ece"]}
-        by_subset = {"+".join(subset): row[ALL] for subset, row in self.subset_summary().items()}
+        by_subset = {"+".join(subset): row[ALL] for subset, row in self.subset_summary.items()}
         main, subsets = (
             {name: {key: round(each.mean, 3) for key, each in table.items() if each.cases}}
             for table in (figures, by_subset)
@@ -100,8 +103,7 @@ def evaluate(
         subset: {} for subset in _subsets(tuple(cases[0].images))
     }
     for index, case in enumerate(cases):
-        report = part_of(progress, index / len(cases), (index + 1) / len(cases))
-        report(f"Case {index + 1} of {len(cases)}", 0)
+        progress(f"Case {index + 1} of {len(cases)}", index / len(cases))
         try:
             loaded = load_cut(case, cut_margins, seed)
             result = segment(model, loaded.images, samples=samples, seed=seed, device=device)

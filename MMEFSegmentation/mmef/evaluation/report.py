@@ -38,11 +38,7 @@ img { max-width: 100%; }
 
 
 def write_report(evaluation: Evaluation, folder: Path) -> None:
-    card, summary, subsets = (
-        evaluation.model.card,
-        evaluation.summary(),
-        evaluation.subset_summary(),
-    )
+    card, summary, subsets = evaluation.model.card, evaluation.summary, evaluation.subset_summary
     pooled = Calibration.total([scores.calibration for scores in evaluation.cases.values()])
     tables: dict[str, list[dict[str, object]]] = {
         "cases": [
@@ -73,16 +69,12 @@ def write_report(evaluation: Evaluation, folder: Path) -> None:
     for name, rows in tables.items():
         write_csv(folder / f"{name}.csv", rows)
     with replacing_file(folder / "report.html") as draft:
-        draft.write_text(_page(evaluation, summary, subsets, pooled), encoding="utf-8")
+        draft.write_text(_page(evaluation, pooled), encoding="utf-8")
 
 
-def _page(
-    evaluation: Evaluation,
-    summary: dict[str, dict[str, Estimate]],
-    subsets: dict[tuple[str, ...], dict[str, Estimate]],
-    pooled: Calibration,
-) -> str:
-    card, regions = evaluation.model.card, list(summary)
+def _page(evaluation: Evaluation, pooled: Calibration) -> str:
+    card, summary, subsets = evaluation.model.card, evaluation.summary, evaluation.subset_summary
+    regions = list(summary)
     settings = ", ".join(f"{name} {value:g}" for name, value in evaluation.settings.items())
     accuracy = [[region, *(row[name] for name in _TITLES)] for region, row in summary.items()]
     maps = [[n.removeprefix("auroc_"), v] for n, v in summary[ALL].items() if n not in _TITLES]

@@ -53,7 +53,7 @@ def _calibration(result: Result, true: np.ndarray, grid: Grid) -> dict[str, Cali
     card = result.card
     box = Box.around(true != 0)
     if card.calibration_box == "image":
-        box = grid.box_covering(result.model_grid) & grid.box
+        box = grid.overlap(result.model_grid)
     index_of_label = np.zeros(256, np.intp)
     index_of_label[list(card.labels)] = range(len(card.labels))
     parts: dict[str, list[Calibration]] = {name: [] for name in (*card.scored_regions, ALL)}

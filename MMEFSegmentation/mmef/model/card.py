@@ -54,6 +54,10 @@ class Modality:
         return self.title or self.name
 
     @property
+    def in_suv(self) -> bool:
+        return self.units.startswith("SUV")
+
+    @property
     def spellings(self) -> set[str]:
         return {name.casefold() for name in (self.name, *self.aliases)}
 

@@ -56,9 +56,8 @@ class MonaiNetwork(FeatureNetwork):
 class _WholePasses:
     def __init__(self, network: MonaiNetwork, image: Tensor, voxels: Tensor) -> None:
         self._network, self._image = network, image
-        self._voxels = (voxels[:, 0] * image.shape[3] + voxels[:, 1]) * image.shape[4] + voxels[
-            :, 2
-        ]
+        z, y, x = voxels.unbind(1)
+        self._voxels = (z * image.shape[3] + y) * image.shape[4] + x
 
     def sample(self, dropout: Tensor) -> None:
         self._samples = [self._network(self._image, row[None], self._voxels) for row in dropout]

@@ -38,7 +38,7 @@ def own_ignorance(result: Result, modality: str) -> np.ndarray:
 
 def reliability_map(result: Result, modality: str) -> np.ndarray:
     """A modality's β for the fused class of each tumour voxel, and −1 elsewhere."""
-    winner = result.probabilities_on(result.model_grid).argmax(0)
+    winner = result.fused.probability.argmax(0)
     beta = result.beta[result.modalities.index(modality)].astype(np.float32)
     return np.where(winner > 0, beta[winner], np.float32(-1))
 
@@ -49,7 +49,7 @@ def deciding_modality(result: Result) -> np.ndarray:
     That is the modality with the highest ratio of discounted plausibilities between the fused
     class and the runner-up. These ratios multiply to the fused odds.
     """
-    probability = result.probabilities_on(result.model_grid)
+    probability = result.fused.probability
     tumour = probability.argmax(0) > 0
     rivals = np.argsort(-probability[:, tumour], axis=0)[:2]
     ratios = []

@@ -20,7 +20,7 @@ def label_voxels(probability: np.ndarray, source: Grid, target: Grid, card: Card
     labels = np.zeros(target.box.shape, np.uint8)
     # Interpolation cannot favour a tumour class unless some neighbouring voxel does.
     suspect = Box.around(probability[1:].max(0) > probability[0])
-    box = target.box_covering(source.cropped(suspect.grown(1))) & target.box
+    box = target.overlap(source.cropped(suspect.grown(1)))
     if not (suspect.voxels and box.voxels):
         return labels
     part, everything = target.cropped(box), range(len(card.classes))

@@ -68,7 +68,7 @@ def longest_axial_diameter(mask: np.ndarray, grid: Grid) -> float:
 
 def _uptake(mask: np.ndarray, grid: Grid, pet: sitk.Image) -> Uptake | None:
     """Of the PET voxels whose centres lie in the mask. None if there is none."""
-    box = Grid.of(pet).box_covering(grid) & Grid.of(pet).box
+    box = Grid.of(pet).overlap(grid)
     if not (mask.any() and box.voxels):
         return None
     part = pet[box.slices[::-1]]

@@ -87,7 +87,7 @@ class Result:
     @property
     def maps(self) -> Mapping[str, sitk.Image]:
         """Ignorance and conflict, and the dropout maps unless they describe another fusion."""
-        return _OnRequest(self._maps, lambda name: self._on_input_grid(self._maps[name]))
+        return _OnRequest(self.model_maps, lambda name: self._on_input_grid(self.model_maps[name]))
 
     @property
     def masses(self) -> Mapping[str, sitk.Image]:
@@ -101,15 +101,15 @@ class Result:
 
     def probability(self, class_name: str) -> sitk.Image:
         index = self.card.class_index(class_name)
-        return self._on_input_grid(self._fused.probability[index], outside=float(index == 0))
+        return self._on_input_grid(self.fused.probability[index], outside=float(index == 0))
 
     def probabilities_on(self, grid: Grid) -> np.ndarray:
         """Every class's probability (K, z, y, x) on any grid."""
-        volumes = enumerate(self._fused.probability)
+        volumes = enumerate(self.fused.probability)
         return np.stack([resample(each, self.model_grid, grid, k == 0) for k, each in volumes])
 
     def map_on(self, name: str, grid: Grid) -> np.ndarray:
-        return resample(self._maps[name], self.model_grid, grid)
+        return resample(self.model_maps[name], self.model_grid, grid)
 
     def fuse(
         self,
@@ -152,18 +152,20 @@ class Result:
         return np.asarray(np.any([reframe(o.signal, o.box, self.box) for o in opinions], axis=0))
 
     @cached_property
-    def _fused(self) -> Fused:
+    def fused(self) -> Fused:
+        """On the model's grid."""
         opinions = [self.opinions[name] for name in self.modalities]
         return fuse_opinions(opinions, self.beta, self.box, self.signal)
 
     @cached_property
-    def _maps(self) -> dict[str, np.ndarray]:
-        volumes = {"ignorance": self._fused.ignorance, "conflict": self._fused.conflict}
+    def model_maps(self) -> dict[str, np.ndarray]:
+        """`maps`, on the model's grid."""
+        volumes = {"ignorance": self.fused.ignorance, "conflict": self.fused.conflict}
         return volumes if self.altered else volumes | self.dropout_maps
 
     @cached_property
     def _segmentation(self) -> sitk.Image:
-        labels = label_voxels(self._fused.probability, self.model_grid, self.grid, self.card)
+        labels = label_voxels(self.fused.probability, self.model_grid, self.grid, self.card)
         return self.grid.image(labels)
 
     def _on_input_grid(self, volume: np.ndarray, outside: float = 0.0) -> sitk.Image:

@@ -7,6 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from mmef.cases import Case
+from mmef.evaluation.overlap import on_grid_of
 from mmef.model.card import Modality
 from mmef.records import require
 from mmef.training.recipe import Recipe
@@ -60,9 +61,8 @@ def _survey(case: Case) -> _Survey:
         along = np.abs(np.reshape(image.GetDirection(), (3, 3))).argmax(axis=1)
         spacings.append(np.take(image.GetSpacing(), along))
         voxels = sitk.GetArrayViewFromImage(image)
-        aligned = sitk.Resample(loaded.labels, image, interpolator=sitk.sitkNearestNeighbor)
         anywhere[name] = rng.choice(voxels.ravel(), 20_000)
-        in_tumour[name] = rng.permutation(voxels[sitk.GetArrayViewFromImage(aligned) != 0])[:2000]
+        in_tumour[name] = rng.permutation(voxels[on_grid_of(loaded.labels, image) != 0])[:2000]
     mm3 = 1000 * grid.voxel_ml
     finest = np.min(spacings, axis=0)
     return _Survey(finest, labels.size * mm3, np.count_nonzero(labels) * mm3, anywhere, in_tumour)

@@ -93,6 +93,10 @@ class Grid:
             np.floor(indices.min(0) + TOLERANCE), np.ceil(indices.max(0) - TOLERANCE)
         )
 
+    def overlap(self, other: Grid) -> Box:
+        """The grid's own voxels that `other` reaches into."""
+        return self.box_covering(other) & self.box
+
     def image(self, voxels: np.ndarray) -> sitk.Image:
         image = sitk.GetImageFromArray(voxels)
         image.SetSpacing(self.spacing)

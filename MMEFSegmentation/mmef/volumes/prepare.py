@@ -31,7 +31,7 @@ class Scan:
 
     def within(self, roi: Grid, lattice: Grid) -> "Scan":
         """Cut down to a region, its input's grid too: a result says nothing of the rest."""
-        part = self.input_grid.box_covering(roi) & self.input_grid.box
+        part = self.input_grid.overlap(roi)
         grid = self.input_grid.cropped(part)
         box = lattice.box_covering(grid) & self.box
         voxels = self.voxels[box.within(self.box)]
@@ -106,7 +106,7 @@ def average(image: sitk.Image, modality: Modality, lattice: Grid) -> Averaged:
 
 def intensity_scale(averaged: Averaged, modality: Modality) -> Scale:
     """The function that brings a modality's values to about unit spread."""
-    if modality.units.startswith("SUV"):
+    if modality.in_suv:
         high = np.percentile(averaged.values[averaged.coverage > 0], 99)
         if high > MAX_PLAUSIBLE_SUV:
             raise InputError(

@@ -13,7 +13,7 @@ def resample(voxels: np.ndarray, source: Grid, target: Grid, fill: float = 0.0) 
     resampled = np.zeros(target.box.shape, np.float32)
     if fill:
         resampled.fill(fill)
-    for slab in (target.box_covering(source) & target.box).slabs():
+    for slab in target.overlap(source).slabs():
         part = target.cropped(slab)
         needed = support(source, part)
         if needed.voxels:
