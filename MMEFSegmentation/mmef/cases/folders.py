@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from mmef.cases.case import LABEL_NAMES, Case, VolumeFile, labels_by_value
+from mmef.errors import InputError
 from mmef.model.card import Card
 from mmef.records import require
-from mmef.result.destination import MANIFEST
+from mmef.result.destination import recorded_checksums
 from mmef.volumes.read import volume_stem
 
 
@@ -23,8 +25,8 @@ def folder_cases(root: Path, card: Card) -> list[Case]:
                 or _only(words, modality.spellings, modality.name)
             )
         }
-        if not images or (folder / MANIFEST).exists():
-            continue  # Results may have been saved among the cases.
+        if not images:
+            continue
         labels = _only(words, LABEL_NAMES, "label")
         require(labels, f"{folder} has no label volume. Add one whose name ends in 'seg'.")
         name = folder.relative_to(root).as_posix() if folder != root else root.resolve().name
@@ -42,6 +44,9 @@ def _folders_of_volumes(root: Path) -> Iterator[tuple[Path, dict[Path, str]]]:
             for name in sorted(subfolders)
             if not name.startswith(".") and Path(folder, name).resolve() not in seen
         ]
+        with suppress(InputError):  # A result.json that is not MMEF's lists no file of ours.
+            # A result that was saved among a case's files is neither its labels nor its images.
+            names = list(set(names) - set(recorded_checksums(Path(folder))))
         stems = {Path(folder, name): volume_stem(name) for name in sorted(names)}
         words = {path: re.split(r"[-_. ]", stem)[-1] for path, stem in stems.items() if stem}
         yield Path(folder), words

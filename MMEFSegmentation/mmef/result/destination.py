@@ -19,7 +19,7 @@ def check_destination(folder: Path, names: Iterable[str]) -> list[Path]:
     Returns the files of an earlier result there, which may go because nobody has changed them.
     """
     check_writable(folder)
-    recorded = _recorded_checksums(folder / MANIFEST)
+    recorded = recorded_checksums(folder)
     earlier = [path for path in folder.glob("*") if path.name in {*names, *recorded} - {MANIFEST}]
     for path in earlier:
         require(
@@ -44,7 +44,9 @@ def replacing_result(folder: Path, names: Iterable[str]) -> Iterator[Path]:
             path.replace(folder / path.name)
 
 
-def _recorded_checksums(manifest: Path) -> dict[str, str]:
+def recorded_checksums(folder: Path) -> dict[str, str]:
+    """Of the files that a result in `folder` consists of, by name."""
+    manifest = folder / MANIFEST
     if not manifest.exists():
         return {}
     try:

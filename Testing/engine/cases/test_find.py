@@ -146,11 +146,20 @@ def test_bad_folders_are_named(tmp_path):
         find_cases(tmp_path, BRAIN)
 
 
-def test_a_result_inside_a_case_is_not_taken_for_a_case(tmp_path):
+@pytest.mark.parametrize("output", ["one/out", "one"])
+def test_a_result_inside_a_case_is_not_taken_for_a_case(tmp_path, output):
     case_folder(tmp_path)
-    for name in ("segmentation.nii.gz", "masses_t1.nii.gz"):
-        write(tmp_path / "one/out" / name, volume(0))
-    (tmp_path / "one/out/result.json").write_text("{}")
+    names = ("segmentation.nii.gz", "masses_t1.nii.gz")
+    for name in names:
+        write(tmp_path / output / name, volume(0))
+    manifest = {"checksums": dict.fromkeys(names, "")}
+    (tmp_path / output / "result.json").write_text(json.dumps(manifest))
+    assert_read_right(tmp_path)
+
+
+def test_another_program_s_result_json_hides_no_case(tmp_path):
+    case_folder(tmp_path)
+    (tmp_path / "one/result.json").write_text("{}")
     assert_read_right(tmp_path)
 
 
