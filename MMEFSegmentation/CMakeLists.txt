@@ -59,10 +59,12 @@ set(MODULE_PYTHON_SCRIPTS
   mmef/inference/inputs.py
   mmef/inference/sampling.py
   mmef/inference/segment.py
+  mmef/inference/tally.py
   mmef/inference/tiles.py
   mmef/model/__init__.py
   mmef/model/card.py
   mmef/model/file.py
+  mmef/model/referral.py
   mmef/model/series.py
   mmef/network/__init__.py
   mmef/network/branches.py
@@ -84,6 +86,8 @@ set(MODULE_PYTHON_SCRIPTS
   mmef/result/measurements.py
   mmef/result/opinion.py
   mmef/result/result.py
+  mmef/result/run.py
+  mmef/result/samples.py
   mmef/result/scales.py
   mmef/result/stored.py
   mmef/storage.py

@@ -2,7 +2,7 @@
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 python=$root/.venv/bin/python
-export PYTHONPATH=$root/MMEFSegmentation:$root:$root/Testing
+export PYTHONPATH=$root/MCUncertainty:$root/MMEFSegmentation:$root:$root/Testing
 
 # install [EXTRA]: the engine, editable, whenever pyproject.toml has changed.
 install() {

@@ -14,9 +14,10 @@ MAX_TEXT_BYTES = 2**26
 
 
 def check_format_version(found: object, supported: int, source: object) -> None:
+    """Each version has only added entries with defaults, so an earlier one is read as it is."""
     require(
-        found == supported,
-        f"{source} has format version {found}, and this release reads version {supported}. "
+        found in range(1, supported + 1),
+        f"{source} has format version {found}, and this release reads up to version {supported}. "
         "Update MMEF.",
     )
 

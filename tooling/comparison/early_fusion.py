@@ -12,7 +12,8 @@ from mmef.inference.inputs import prepare_inputs
 from mmef.network.branches import feature_network
 from mmef.network.evidential import EvidentialLayer
 from mmef.result.opinion import Opinion
-from mmef.result.result import Fusion, Result, Run
+from mmef.result.result import Fusion, Result
+from mmef.result.run import Run
 from mmef.training.learner import OWN_LOSS_WEIGHT, training_logits
 from mmef.training.losses import Lesson, region_loss
 from mmef.training.patches import Batch
@@ -101,4 +102,5 @@ def predict(
     opinion.masses[:-1, signal] = (total / total.sum(0)).cpu().numpy()
     opinion.masses[-1, signal] = 0
     trusted = Fusion({name: 1.0}, ((1.0,) * len(card.classes),) * len(card.modalities))
-    return Result(card, Run(VERSION, "", samples, 0, str(device), ""), {name: opinion}, {}, trusted)
+    run = Run(VERSION, "", samples, 0, str(device), "")
+    return Result(card, run, {name: opinion}, {}, fusion=trusted)

@@ -15,11 +15,13 @@ from torch import Tensor
 from mmef.evidence import SampleSpread, fused_probability
 from mmef.evidence.spread import DROPOUT_MAPS
 from mmef.inference.device import Device
+from mmef.inference.tally import Tally
 from mmef.inference.tiles import Tile, tile_cores
 from mmef.model.file import Model
 from mmef.network.branches import Branches
 from mmef.network.features import FeatureNetwork
 from mmef.result.opinion import Opinion
+from mmef.result.samples import SampleSummary
 from mmef.volumes.box import Box
 from mmef.volumes.prepare import Scan
 
@@ -42,7 +44,7 @@ CUDA_BUDGET = Budget(tile=5_000_000, decoded=16_000_000, chunk=2_000_000)
 
 class Sampler:
     def __init__(self, model: Model, scans: dict[str, Scan], device: Device, budget: Budget):
-        self.scans, self.device, self.budget = scans, device, budget
+        self.card, self.scans, self.device, self.budget = model.card, scans, device, budget
         self.classes = len(model.card.classes)
         self.branches = Branches.of(model).to(device.name).by_name
         beta = torch.tensor(model.card.beta, device=device.name)
@@ -55,23 +57,24 @@ class Sampler:
     @torch.inference_mode()
     def run(
         self, samples: int, seed: int, progress: Callable[[float], None]
-    ) -> tuple[dict[str, Opinion], dict[str, np.ndarray]]:
-        """Each modality's mean masses, and the dropout maps. No samples means no dropout."""
+    ) -> tuple[dict[str, Opinion], dict[str, np.ndarray], SampleSummary | None]:
+        """Each modality's mean masses, and how the samples differ. No samples means no dropout."""
         opinions = {
             name: Opinion.silent(scan.voxels != 0, scan.box, scan.input_grid, self.classes)
             for name, scan in self.scans.items()
         }
         maps = {name: np.zeros(self.box.shape, np.float32) for name in DROPOUT_MAPS if samples}
         dropout = {n: draw_dropout(self.branches[n].features, n, samples, seed) for n in opinions}
+        tally = Tally(self.card, samples, self.device.name) if samples else None
         for index, core in enumerate(self.cores):
             # The last tile is kept, for a run that follows a preview.
             if not (self._tile and self._tile.core == core):
                 self._tile = None
                 self._tile = Tile(self.branches, self.scans, core, self.device)
             progress(index / len(self.cores))
-            for fraction in self._sample(self._tile, dropout, opinions, maps):
+            for fraction in self._sample(self._tile, dropout, opinions, maps, tally):
                 progress((index + fraction) / len(self.cores))
-        return opinions, maps
+        return opinions, maps, tally.summary() if tally else None
 
     def _sample(
         self,
@@ -79,6 +82,7 @@ class Sampler:
         dropout: dict[str, Tensor],
         opinions: dict[str, Opinion],
         maps: dict[str, np.ndarray],
+        tally: Tally | None,
     ) -> Iterator[float]:
         """Fill in one core of `opinions` and `maps`, yielding the share that is done."""
         if not tile.names:
@@ -90,6 +94,8 @@ class Sampler:
         length = self.budget.chunk // together
         spans = [slice(start, start + length) for start in range(0, count, length)]
         spreads: dict[int, SampleSpread] = {}
+        if tally:
+            tally.open_tile(tile.voxels, spans)
 
         for first in range(0, passes, together):
             tile.sample({name: rows[first : first + together] for name, rows in dropout.items()})
@@ -97,11 +103,17 @@ class Sampler:
                 masses = tile.masses(span)
                 for total, own in zip(totals, masses, strict=True):
                     total[:, span] += own.sum(1)
-                if maps:
-                    spread = SampleSpread.of(fused_probability(masses, beta))
+                if tally:
+                    probabilities = fused_probability(masses, beta)
+                    tally.count(probabilities, span)
+                    spread = SampleSpread.of(probabilities)
                     spreads[index] = spreads[index] + spread if first else spread
+            if tally:
+                tally.close_batch()
             yield min(first + together, passes) / passes
 
+        if tally:
+            tally.close_tile()
         for name, mean in zip(tile.names, totals.div_(passes).cpu().numpy(), strict=True):
             tile.store(mean, opinions[name].masses, opinions[name].box)
         pieces = [spread.maps() for spread in spreads.values()]

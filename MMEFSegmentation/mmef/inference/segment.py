@@ -8,7 +8,8 @@ from mmef.inference.inputs import prepare_inputs
 from mmef.model.file import Model, ModelSource, load_model
 from mmef.progress import Progress, part_of, silent
 from mmef.records import require
-from mmef.result.result import Result, Run
+from mmef.result.result import Result
+from mmef.result.run import Run
 from mmef.version import VERSION
 from mmef.volumes.grid import Grid
 from mmef.volumes.read import VolumeSource
@@ -46,12 +47,10 @@ def segment(
 
     def result_of(sampler: Sampler, samples: int, report: Progress) -> Result:
         stage = "Sampling" if samples else "Segmenting"
-        opinions, maps = sampler.run(
-            samples, int(seed), partial(part_of(report, PREPARED, 1), stage)
-        )
+        sampled = sampler.run(samples, int(seed), partial(part_of(report, PREPARED, 1), stage))
         used = sampler.device
         run = Run(VERSION, model.sha256, samples, int(seed), used.name, used.reason)
-        return Result(model.card, run, opinions, maps)
+        return Result(model.card, run, *sampled)
 
     def job(sampler: Sampler) -> Result:
         progress("Encoding", PREPARED)

@@ -49,7 +49,7 @@ class Tile:
         on_device = partial(torch.as_tensor, device=device.name)
         self._silence = on_device(vacuous(next(iter(branches.values())).classes))
 
-        voxels = np.argwhere(self.anywhere) + core.start
+        self.voxels = voxels = np.argwhere(self.anywhere) + core.start
         for name in self.names:
             features, scan = branches[name].features, scans[name]
             box = (core.grown(features.reach) & scan.box).aligned(features.stride)

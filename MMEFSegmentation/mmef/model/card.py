@@ -9,6 +9,7 @@ import numpy as np
 
 from mmef.errors import InputError
 from mmef.evidence.fusion import MAX_CLASSES
+from mmef.model.referral import Referral
 from mmef.records import require
 from mmef.volumes.grid import Grid
 
@@ -125,6 +126,7 @@ class Card:
     """Measured figures, by the set of cases that they were measured on."""
     subset_dice: dict[str, dict[str, float]] = field(default_factory=dict)
     """Mean Dice, by the set of cases and then by modalities, as in "t1gd+flair"."""
+    referral: Referral | None = None
 
     def __post_init__(self) -> None:
         labels, spellings = self.labels, [s for m in self.modalities for s in m.spellings]

@@ -14,7 +14,7 @@ from mmef.model.card import Card
 from mmef.records import from_plain, require
 from mmef.storage import check_format_version, replacing_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".safetensors"
 MAX_BYTES = 2**31
 SHIPPED = Path(__file__).parent / "shipped"

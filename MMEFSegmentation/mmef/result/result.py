@@ -16,21 +16,11 @@ from mmef.model.card import Card
 from mmef.records import require
 from mmef.result.labelling import label_voxels
 from mmef.result.opinion import Opinion, fuse_opinions
+from mmef.result.run import Run
+from mmef.result.samples import SampleSummary
 from mmef.volumes.box import Box, reframe
 from mmef.volumes.grid import Grid
 from mmef.volumes.resample import resample
-
-
-@dataclass(frozen=True)
-class Run:
-    """How the masses came about."""
-
-    version: str
-    model_sha256: str
-    samples: int
-    seed: int
-    device: str
-    device_reason: str
 
 
 @dataclass(frozen=True)
@@ -50,11 +40,13 @@ class Result:
         run: Run,
         opinions: dict[str, Opinion],
         dropout_maps: dict[str, np.ndarray],
+        sample_summary: SampleSummary | None = None,
         fusion: Fusion | None = None,
     ) -> None:
         learned = Fusion(dict.fromkeys(opinions, 1.0), card.beta)
         self.card, self.run = card, run
         self.opinions, self.dropout_maps = opinions, dropout_maps
+        self.sample_summary = sample_summary
         self.fusion = fusion or learned
         self.altered = self.fusion != learned
         self.modalities = tuple(self.fusion.trust)
@@ -135,7 +127,8 @@ class Result:
             {name: float(changes.get(name, 1)) for name in weights},
             tuple(map(tuple, table.tolist())),
         )
-        return Result(self.card, self.run, self.opinions, self.dropout_maps, fusion)
+        sampled = (self.opinions, self.dropout_maps, self.sample_summary)
+        return Result(self.card, self.run, *sampled, fusion)
 
     def save(
         self, folder: str | os.PathLike[str], *, probabilities: bool = False, masses: bool = False

@@ -11,12 +11,14 @@ from mmef.evidence.spread import DROPOUT_MAPS
 from mmef.model.card import Card
 from mmef.records import from_plain
 from mmef.result.opinion import Opinion
-from mmef.result.result import Fusion, Result, Run
+from mmef.result.result import Fusion, Result
+from mmef.result.run import Run
+from mmef.result.samples import SampleSummary
 from mmef.storage import check_format_version
 from mmef.volumes.box import Box
 from mmef.volumes.grid import Grid
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,13 @@ class _Description:
     fusion: Fusion
     model: Card
     inputs: dict[str, _Placement]
+    samples: SampleSummary | None = None
 
 
 def describe(result: Result) -> dict[str, Any]:
     inputs = {name: _Placement(each.box, each.input_grid) for name, each in result.opinions.items()}
     parts = (result.volumes_ml, result.run, result.fusion, result.card, inputs)
-    return asdict(_Description(FORMAT_VERSION, *parts))
+    return asdict(_Description(FORMAT_VERSION, *parts, result.sample_summary))
 
 
 def pack_evidence(result: Result) -> bytes:
@@ -69,4 +72,4 @@ def restore(description: dict[str, Any], evidence: bytes, source: object) -> Res
             for volume, values in zip(opinions[name].masses, arrays[f"masses_{name}"], strict=True):
                 volume[signal] = values
         maps = {name: arrays[name] for name in DROPOUT_MAPS if name in arrays}
-    return Result(stored.model, stored.run, opinions, maps, stored.fusion)
+    return Result(stored.model, stored.run, opinions, maps, stored.samples, stored.fusion)

@@ -29,8 +29,8 @@ def test_bad_files_are_named(model, images, tmp_path):
         mmef.load_model("brain")
     with pytest.raises(InputError, match="not an MMEF model"):
         mmef.load_model(__file__)
-    with pytest.raises(InputError, match="format version 2"):
-        mmef.load_model(rewritten(model, tmp_path / "new", format_version=2))
+    with pytest.raises(InputError, match="format version 99"):
+        mmef.load_model(rewritten(model, tmp_path / "new", format_version=99))
     with pytest.raises(InputError, match="β must be"):
         mmef.load_model(rewritten(model, tmp_path / "beta", card=asdict(CARD)))
     (tmp_path / "short").write_bytes(model.content[:-100])

@@ -75,6 +75,6 @@ def test_unusable_folders_are_named(result, tmp_path):
     (tmp_path / "evidence.npz").write_bytes(b"")
     with pytest.raises(InputError, match="missing or damaged"):
         mmef.load_result(tmp_path)
-    (tmp_path / "result.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(InputError, match="format version 2"):
+    (tmp_path / "result.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(InputError, match="format version 99"):
         mmef.load_result(tmp_path)

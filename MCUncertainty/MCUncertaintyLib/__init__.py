@@ -1,0 +1,1 @@
+"""The Slicer side of reviewing: findings, contours and the worklist. It never loads torch."""
