@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import slicer
 
+from mmef.checks.refusal import Override, overridden
 from mmef.inference.segment import check_sampling
 from mmef.model.file import ModelSource, load_model
 from mmef.progress import Progress, silent
@@ -15,6 +16,7 @@ from mmef.result.result import Result
 from mmef.worker.job import run_job
 from mmef.worker.protocol import Settings
 from MMEFSegmentationLib.scene import segments, views
+from MMEFSegmentationLib.scene.masks import mask_of
 from MMEFSegmentationLib.scene.record import record_of
 from MMEFSegmentationLib.scene.result_nodes import ResultNodes
 from MMEFSegmentationLib.scene.volumes import Node, box_of, check_volume, image_of
@@ -40,6 +42,10 @@ def run_in_scene(
     seed: int = 0,
     device: str = "auto",
     roi: Node | None = None,
+    mask: Node | None = None,
+    mask_segment: str | None = None,
+    register: bool = False,
+    override: Override = (),
     progress: Progress = silent,
     preview: bool = False,
 ) -> Run:
@@ -48,7 +54,15 @@ def run_in_scene(
     inputs = model.card.by_modality(volumes)
     for name, node in inputs.items():
         check_volume(node, name)
-    settings = Settings(int(samples), int(seed), str(device), box_of(roi) if roi else None)
+    settings = Settings(
+        int(samples),
+        int(seed),
+        str(device),
+        box_of(roi) if roi else None,
+        register=bool(register),
+        override=overridden(override),
+    )
+    inside = None if mask is None else mask_of(mask, mask_segment)
     images = ((name, image_of(node)) for name, node in inputs.items())
 
     with borrowed_worker() as worker, ExitStack() as previews:
@@ -62,7 +76,8 @@ def run_in_scene(
             segments.fill_segmentation(node, first)
             views.jump_to_tumour(first)
 
-        job = run_job(worker, model, images, settings, progress, show_preview if preview else None)
+        first_look = show_preview if preview else None
+        job = run_job(worker, model, images, settings, progress, first_look, inside)
         with closing(job):
             while not (result := advance(job)):
                 yield

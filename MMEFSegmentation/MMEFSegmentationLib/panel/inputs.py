@@ -1,4 +1,4 @@
-"""The choice of a model, of a volume for each of its modalities, and of a region."""
+"""The choice of a model, of a volume for each of its modalities, of a region and of a mask."""
 
 import html
 
@@ -10,6 +10,7 @@ from mmef.model.file import SUFFIX, Model, load_model, shipped_models
 from MMEFSegmentationLib.panel import parts
 from MMEFSegmentationLib.panel.parts import Report, Widget
 from MMEFSegmentationLib.scene.filing import suggest_volumes
+from MMEFSegmentationLib.scene.masks import MASK_KINDS, segment_names
 from MMEFSegmentationLib.scene.views import start_drawing_roi
 from MMEFSegmentationLib.scene.volumes import Node
 
@@ -19,6 +20,7 @@ class InputsSection:
         self._report = report
         self._models = [load_model(name) for name in shipped_models()]
         self._suggested: dict[str, Node] = {}
+        self._segment_ids: list[str | None] = [None]
         self.selectors: dict[str, Widget] = {}
 
         self.box, form = parts.add_section(layout, _("Inputs"))
@@ -34,6 +36,7 @@ class InputsSection:
         self.roi.toolTip = _("Optional. Nothing outside this box is looked at.")
         self.draw_button = qt.QPushButton(_("Draw"))
         form.addRow(_("Region:"), parts.side_by_side(self.roi, self.draw_button))
+        self._add_remedies(form)
         self.accuracy = parts.paragraph()
         form.addRow(self.accuracy)
 
@@ -51,12 +54,42 @@ class InputsSection:
         chosen = {name: selector.currentNode() for name, selector in self.selectors.items()}
         return {name: node for name, node in chosen.items() if node}
 
+    @property
+    def mask_segment(self) -> str | None:
+        return self._segment_ids[int(self.segment_choice.currentIndex)]
+
+    @property
+    def choices(self) -> tuple[object, ...]:
+        """All that decides what the checks see."""
+        nodes = (self.volumes, self.roi.currentNode(), self.mask.currentNode())
+        return (self.model, *nodes, self.mask_segment, self.register.checked)
+
     def suggest(self) -> None:
         """Fill the selectors from the volumes' names, unless the user has made a choice."""
+        self._show_segments()  # The user may be back from Segment Editor.
         if self.volumes in ({}, self._suggested) and (found := suggest_volumes(self.model.card)):
             self._suggested = found
             for name, selector in self.selectors.items():
                 selector.setCurrentNode(found.get(name))
+
+    def _add_remedies(self, form: Widget) -> None:
+        self.mask = parts.node_selector(MASK_KINDS[0])
+        self.mask.nodeTypes = list(MASK_KINDS)
+        self.mask.toolTip = _("Optional. Only what lies in it is kept, as in skull stripping.")
+        self.segment_choice = qt.QComboBox()
+        self.segment_choice.addItem(_("All segments"))
+        form.addRow(_("Mask:"), parts.side_by_side(self.mask, self.segment_choice))
+        self.register = qt.QCheckBox(_("Register the volumes to the first"))
+        self.register.toolTip = _("Rigidly, for this run. The volumes in the scene do not move.")
+        form.addRow(self.register)
+        self.mask.connect("currentNodeChanged(vtkMRMLNode*)", self._show_segments)
+
+    def _show_segments(self, _node: Node = None) -> None:
+        chosen, names = self.mask_segment, segment_names(self.mask.currentNode())
+        self._segment_ids = [None, *names]
+        index = self._segment_ids.index(chosen) if chosen in names else 0
+        parts.fill_choice(self.segment_choice, [_("All segments"), *names.values()], index)
+        self.segment_choice.visible = bool(names)
 
     def _make_row(self) -> tuple[Widget, Widget]:
         selector = parts.node_selector("vtkMRMLScalarVolumeNode")

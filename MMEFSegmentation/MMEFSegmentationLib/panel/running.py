@@ -7,6 +7,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from mmef.checks.refusal import CheckError
 from mmef.errors import InputError
 from mmef.inference.segment import MAX_SAMPLES
 from mmef.worker.client import Worker, WorkerError
@@ -14,6 +15,7 @@ from MMEFSegmentationLib import installation, workers
 from MMEFSegmentationLib.panel import parts
 from MMEFSegmentationLib.panel.inputs import InputsSection
 from MMEFSegmentationLib.panel.parts import Widget
+from MMEFSegmentationLib.panel.refusal import RefusalButtons
 from MMEFSegmentationLib.run import Run, advance, run_in_scene
 from MMEFSegmentationLib.scene.views import jump_to_tumour
 
@@ -26,6 +28,7 @@ class RunningSection:
         self._run: Run | None = None
         self._warming: Worker | None = None
         self._stage_start = ("", 0.0, 0.0)
+        self._override: tuple[str, ...] = ()
         self.status = parts.paragraph()
         self.inputs = InputsSection(layout, self.report)
         self._add_settings(layout)
@@ -41,6 +44,7 @@ class RunningSection:
             self.status,
         ):
             layout.addWidget(widget)
+        self.refusal = RefusalButtons(layout, self.inputs, self._start)
 
         self._timer = qt.QTimer()
         self._timer.interval = POLL_MILLISECONDS
@@ -76,6 +80,7 @@ class RunningSection:
         workers.stop_idle_worker()
 
     def report(self, message: str) -> None:
+        self.refusal.withdraw()
         self.status.text = message
         self.status.visible = bool(message)
 
@@ -93,6 +98,10 @@ class RunningSection:
         form.addRow(_("Python for the networks:"), self.interpreter)
 
     def _apply(self) -> None:
+        self._start(())
+
+    def _start(self, override: tuple[str, ...]) -> None:
+        self._override = override
         if not self._ensure_packages():
             return
         model = self.inputs.model
@@ -102,6 +111,10 @@ class RunningSection:
                 self.inputs.volumes,
                 samples=self.samples.value if model.card.architecture.dropout else 0,
                 roi=self.inputs.roi.currentNode(),
+                mask=self.inputs.mask.currentNode(),
+                mask_segment=self.inputs.mask_segment,
+                register=self.inputs.register.checked,
+                override=override,
                 progress=self._show_progress,
                 preview=True,
             )
@@ -140,8 +153,10 @@ class RunningSection:
             outcome = advance(run)
         except Exception as error:
             self._set_run(None)
-            self.report(str(error))
-            if not isinstance(error, _EXPECTED_ERRORS):
+            self.report(error.cause if isinstance(error, CheckError) else str(error))
+            if isinstance(error, CheckError):
+                self.refusal.offer(error.check, self._override)
+            elif not isinstance(error, _EXPECTED_ERRORS):
                 raise
             return
         if outcome:

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from mmef.checks.refusal import ALL, CHECKS
 from mmef.cli.common import add_device, add_model, add_sampling, progress_bar
 from mmef.inference.segment import segment
 from mmef.progress import part_of
@@ -33,12 +34,31 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar=("L1", "P1", "S1", "L2", "P2", "S2"),
         help="limit the run to the box between two corners, in LPS millimetres",
     )
+    parser.add_argument(
+        "--mask", type=Path, metavar="FILE", help="keep only what lies under its non-zero voxels"
+    )
+    add_remedies(parser)
     add_sampling(parser)
     add_device(parser)
     parser.add_argument(
         "--probabilities", action="store_true", help="also write each class's probability"
     )
     parser.add_argument("--masses", action="store_true", help="also write each modality's masses")
+
+
+def add_remedies(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--register", action="store_true", help="align the images rigidly to the first modality"
+    )
+    parser.add_argument(
+        "--override",
+        action="extend",
+        nargs="+",
+        default=[],
+        choices=(*CHECKS, ALL),
+        metavar="CHECK",
+        help=f"run even if these checks fail: {', '.join(CHECKS)}, or {ALL}",
+    )
 
 
 def run(arguments: Namespace) -> None:
@@ -52,6 +72,9 @@ def run(arguments: Namespace) -> None:
             seed=arguments.seed,
             device=arguments.device,
             roi=Grid.spanning(arguments.roi[:3], arguments.roi[3:]) if arguments.roi else None,
+            mask=arguments.mask,
+            register=arguments.register,
+            override=arguments.override,
             progress=part_of(progress, 0, 1 - WRITING),
         )
         progress("Writing", 1 - WRITING)
@@ -60,6 +83,8 @@ def run(arguments: Namespace) -> None:
         )
     print(f"{result.card.name} ran on {', '.join(result.modalities)}.")
     print(f"Device: {result.run.device} ({result.run.device_reason}).")
+    if result.run.overrides:
+        print(f"The input failed these checks: {', '.join(result.run.overrides)}.")
     for name, volume in result.volumes_ml.items():
         print(f"  {name}: {volume:.1f} mL")
     print(f"Wrote to {arguments.output}: {', '.join(path.name for path in files)}")

@@ -1,36 +1,115 @@
-"""The caller's images -> a checked Scan for each modality."""
+"""The caller's images -> a checked Scan for each modality. Nothing here loads torch."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
 
+import numpy as np
+import SimpleITK as sitk
+
+from mmef.checks.battery import run_checks
+from mmef.checks.refusal import Override, overridden
+from mmef.checks.registration import find_motion
 from mmef.errors import InputError
 from mmef.model.card import Card
+from mmef.model.file import ModelSource, load_model
 from mmef.records import require
+from mmef.result.run import InputRecord
+from mmef.volumes.box import Box
 from mmef.volumes.grid import Grid
-from mmef.volumes.prepare import Scan, prepare
+from mmef.volumes.prepare import MAX_MODEL_VOXELS, Averaged, Mask, Scan, average, intensity_scale
 from mmef.volumes.read import VolumeSource, read_volume
 
+Value = TypeVar("Value")
+Images = Mapping[str, VolumeSource | None]
+"""An image of None counts as not given."""
 
-def prepare_inputs(
-    card: Card, images: Mapping[str, VolumeSource | None], roi: Grid | None = None
-) -> dict[str, Scan]:
-    """Scans in the model's order of modalities. An image of None counts as not given."""
-    sources = card.by_modality(images)
 
-    def scan(name: str) -> Scan:
-        try:
-            # Normalised first, as a region may be mostly tumour.
-            whole = prepare(read_volume(sources[name]), card.modality(name), card.lattice)
-            return whole.within(roi, card.lattice) if roi else whole
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from error
+@dataclass(frozen=True)
+class Prepared:
+    """A case that is ready for the networks, and what its Run will say of the input."""
 
-    with ThreadPoolExecutor(2) as pool:
-        scans = dict(zip(sources, pool.map(scan, sources), strict=True))
-    first, *others = scans
-    for name in others:
-        require(
-            (scans[name].box & scans[first].box).voxels,
-            f"{name} and {first} do not overlap in space. Register them to each other first.",
+    scans: dict[str, Scan]
+    """In the model's order of modalities."""
+    overrides: tuple[str, ...]
+    inputs: dict[str, InputRecord]
+    masked: bool
+    roi: Grid | None
+
+
+def prepare_case(
+    model: ModelSource,
+    images: Images,
+    *,
+    roi: Grid | None = None,
+    mask: VolumeSource | None = None,
+    register: bool = False,
+    override: Override = (),
+) -> Prepared:
+    """Read, register, mask, normalise and check. The arguments are those of `segment`."""
+    card, passed_over = load_model(model).card, overridden(override)
+    wholes, motions = average_inputs(card, images, mask, register)
+    scans = _scans(card, wholes, roi)
+    overrides = run_checks(card, wholes, scans, passed_over)
+    require(
+        Box.union(scan.box for scan in scans.values()).voxels <= MAX_MODEL_VOXELS,
+        "The images lie too far apart to be held in memory together. Register them.",
+    )
+    inputs = {
+        name: InputRecord(
+            hashlib.sha256(np.ascontiguousarray(scan.voxels).data).hexdigest(),
+            tuple(map(tuple, motions[name].tolist())) if name in motions else None,
         )
-    return scans
+        for name, scan in scans.items()
+    }
+    return Prepared(scans, overrides, inputs, mask is not None, roi)
+
+
+def prepare_inputs(card: Card, images: Images, roi: Grid | None = None) -> dict[str, Scan]:
+    """The scans alone, and unchecked."""
+    return _scans(card, average_inputs(card, images)[0], roi)
+
+
+def average_inputs(
+    card: Card, images: Images, mask: VolumeSource | None = None, register: bool = False
+) -> tuple[dict[str, Averaged], dict[str, np.ndarray]]:
+    """Each image on the model's lattice, and the motion of each that was registered."""
+    sources = card.by_modality(images)
+    inside = None if mask is None else _named("mask", lambda _: Mask.of(read_volume(mask)))
+    first, *others = sources
+
+    def averaged(name: str, image: sitk.Image, inside: Mask | None = None) -> Averaged:
+        return average(image, card.modality(name), card.lattice, inside)
+
+    if not (register and others):
+        return _each(sources, lambda n: averaged(n, read_volume(sources[n]), inside)), {}
+    # The mask belongs to the first image, and fits the others only once they have moved.
+    read = _each(sources, lambda name: read_volume(sources[name]))
+    unmoved = _each(read, lambda name: averaged(name, read[name]))
+    motions = _each(others, lambda name: find_motion(unmoved[first], unmoved[name], card.lattice))
+    for name, motion in motions.items():
+        read[name] = Grid.of(read[name]).moved(motion).holding(read[name])
+    return _each(read, lambda name: averaged(name, read[name], inside)), motions
+
+
+def _scans(card: Card, wholes: Mapping[str, Averaged], roi: Grid | None) -> dict[str, Scan]:
+    def scan(name: str) -> Scan:
+        # Normalised first, as a region may be mostly tumour.
+        whole = wholes[name].normalised(intensity_scale(wholes[name], card.modality(name)))
+        return whole.within(roi, card.lattice) if roi else whole
+
+    return _each(wholes, scan)
+
+
+def _each(names: Iterable[str], work: Callable[[str], Value]) -> dict[str, Value]:
+    with ThreadPoolExecutor(2) as pool:
+        return dict(pool.map(lambda name: (name, _named(name, work)), names))
+
+
+def _named(name: str, work: Callable[[str], Value]) -> Value:
+    try:
+        return work(name)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error

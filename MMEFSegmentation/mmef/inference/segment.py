@@ -1,10 +1,11 @@
 """`segment`: the one call behind every interface."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral
 
-from mmef.inference.inputs import prepare_inputs
+from mmef.checks.refusal import Override
+from mmef.inference.inputs import Images, Prepared, prepare_case
 from mmef.model.file import Model, ModelSource, load_model
 from mmef.progress import Progress, part_of, silent
 from mmef.records import require
@@ -21,12 +22,15 @@ PREPARED = 0.1
 
 def segment(
     model: ModelSource,
-    images: Mapping[str, VolumeSource | None],
+    images: Images,
     *,
     samples: int = 20,
     seed: int = 0,
     device: str = "auto",
     roi: Grid | None = None,
+    mask: VolumeSource | None = None,
+    register: bool = False,
+    override: Override = (),
     progress: Progress = silent,
     preview: Callable[[Result], None] | None = None,
 ) -> Result:
@@ -34,11 +38,31 @@ def segment(
 
     `samples=0` makes one pass without dropout, which gives no dropout maps. `preview` is handed
     the result of such a pass before sampling starts. `roi` limits run and result to a box.
+    `register` first moves the other images onto the first in the model's order. `mask` keeps
+    only what lies under its non-zero voxels. `override` names the checks to pass over, or "all".
     """
     model = load_model(model)
     check_sampling(model, samples, seed)
     progress("Preparing the images", 0)
-    scans = prepare_inputs(model.card, images, roi)
+    case = prepare_case(model, images, roi=roi, mask=mask, register=register, override=override)
+    return segment_prepared(
+        model, case, samples=samples, seed=seed, device=device, progress=progress, preview=preview
+    )
+
+
+def segment_prepared(
+    model: ModelSource,
+    case: Prepared,
+    *,
+    samples: int = 20,
+    seed: int = 0,
+    device: str = "auto",
+    progress: Progress = silent,
+    preview: Callable[[Result], None] | None = None,
+) -> Result:
+    """The second half of `segment`, for a case that `prepare_case` made for the same model."""
+    model = load_model(model)
+    check_sampling(model, samples, seed)
 
     # Loaded this late so that `import mmef` and bad input need no torch.
     from mmef.inference.device import choose_device
@@ -49,7 +73,8 @@ def segment(
         stage = "Sampling" if samples else "Segmenting"
         sampled = sampler.run(samples, int(seed), partial(part_of(report, PREPARED, 1), stage))
         used = sampler.device
-        run = Run(VERSION, model.sha256, samples, int(seed), used.name, used.reason)
+        given = (case.overrides, case.inputs, case.masked, case.roi)
+        run = Run(VERSION, model.sha256, samples, int(seed), used.name, used.reason, *given)
         return Result(model.card, run, *sampled)
 
     def job(sampler: Sampler) -> Result:
@@ -58,7 +83,7 @@ def segment(
             preview(result_of(sampler, 0, silent))
         return result_of(sampler, int(samples), progress)
 
-    return with_fallback(job, model, scans, choose_device(device))
+    return with_fallback(job, model, case.scans, choose_device(device))
 
 
 def check_sampling(model: Model, samples: int, seed: int) -> None:

@@ -1,6 +1,16 @@
 """The record of a run: what a reader needs to repeat it. It never names the patient."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from mmef.volumes.grid import Grid
+
+
+@dataclass(frozen=True)
+class InputRecord:
+    sha256: str
+    """Of the voxels that the network saw."""
+    motion: tuple[tuple[float, ...], ...] | None = None
+    """How registration moved the image: a 4 × 4 matrix on LPS positions, in millimetres."""
 
 
 @dataclass(frozen=True)
@@ -15,3 +25,6 @@ class Run:
     device_reason: str
     overrides: tuple[str, ...] = ()
     """The checks that the input failed, and that the user chose to pass over."""
+    inputs: dict[str, InputRecord] = field(default_factory=dict)
+    masked: bool = False
+    roi: Grid | None = None

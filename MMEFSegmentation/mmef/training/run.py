@@ -11,6 +11,7 @@ import torch
 from torch.optim.swa_utils import AveragedModel
 
 from mmef.cases.margins import load_cut
+from mmef.checks.refusal import ALL
 from mmef.evaluation.overlap import region_dice
 from mmef.inference.segment import segment
 from mmef.model.file import SUFFIX, Model
@@ -108,7 +109,7 @@ class TrainingRun:
         model, device, scores = learner.model(), str(self._steps.processes.device), []
         for case in self.split.validation:
             loaded = load_cut(case, self.recipe.training.cut_margins)
-            result = segment(model, loaded.images, samples=0, device=device)
+            result = segment(model, loaded.images, samples=0, device=device, override=ALL)
             scores.append(region_dice(result.segmentation, loaded.labels, model.card))
         dice = {name: round(float(np.mean([row[name] for row in scores])), 4) for name in scores[0]}
         if dice["mean"] >= best:

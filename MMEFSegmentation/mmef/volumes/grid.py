@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import ArrayLike
 
 from mmef.records import require
 from mmef.volumes.box import Box
@@ -97,8 +98,21 @@ class Grid:
         """The grid's own voxels that `other` reaches into."""
         return self.box_covering(other) & self.box
 
+    def moved(self, motion: ArrayLike) -> Grid:
+        """After a rigid motion: a 4 × 4 matrix on positions."""
+        matrix = np.asarray(motion)
+        x, y, z = (matrix @ [*self.origin, 1])[:3].tolist()
+        direction = matrix[:3, :3] @ np.reshape(self.direction, (3, 3))
+        return replace(self, origin=(x, y, z), direction=tuple(direction.ravel().tolist()))
+
     def image(self, voxels: np.ndarray) -> sitk.Image:
-        image = sitk.GetImageFromArray(voxels)
+        return self._place(sitk.GetImageFromArray(voxels))
+
+    def holding(self, image: sitk.Image) -> sitk.Image:
+        """The same voxels, lying on this grid."""
+        return self._place(sitk.Image(image))
+
+    def _place(self, image: sitk.Image) -> sitk.Image:
         image.SetSpacing(self.spacing)
         image.SetOrigin(self.origin)
         image.SetDirection(self.direction)

@@ -8,6 +8,7 @@ import SimpleITK as sitk
 
 from mmef.errors import InputError
 from mmef.model.card import Modality
+from mmef.records import require
 from mmef.volumes.box import SLAB_VOXELS, Box, occupied_planes
 from mmef.volumes.grid import Grid
 from mmef.volumes.resample import resample, support
@@ -55,12 +56,29 @@ class Averaged:
         return Scan(voxels, self.box, self.input_grid)
 
 
-def prepare(image: sitk.Image, modality: Modality, lattice: Grid) -> Scan:
-    averaged = average(image, modality, lattice)
-    return averaged.normalised(intensity_scale(averaged, modality))
+@dataclass(frozen=True)
+class Mask:
+    """The part of the patient to keep."""
+
+    inside: np.ndarray
+    grid: Grid
+
+    @staticmethod
+    def of(image: sitk.Image) -> "Mask":
+        voxels = sitk.GetArrayViewFromImage(image)
+        inside = np.isfinite(voxels) & (voxels != 0)
+        box = Box.around(inside)
+        require(box.voxels, "It is empty. Give a volume that is 0 outside the anatomy only.")
+        box = box.grown(1) & Grid.of(image).box
+        return Mask(inside[box.slices], Grid.of(image).cropped(box))
+
+    def on(self, grid: Grid) -> np.ndarray:
+        return resample(self.inside, self.grid, grid) >= 0.5
 
 
-def average(image: sitk.Image, modality: Modality, lattice: Grid) -> Averaged:
+def average(
+    image: sitk.Image, modality: Modality, lattice: Grid, mask: Mask | None = None
+) -> Averaged:
     grid, voxels = Grid.of(image), sitk.GetArrayViewFromImage(image)
     box = lattice.box_covering(grid)
     if box.voxels > MAX_MODEL_VOXELS:
@@ -87,6 +105,8 @@ def average(image: sitk.Image, modality: Modality, lattice: Grid) -> Averaged:
         else:
             z, y, x = (axis[span] for axis, span in zip(planes, needed.slices, strict=True))
             signal &= z[:, None, None] & (y[:, None] & x)
+        if mask:
+            signal &= mask.on(source)
         total[slab.within(box)] = resample(np.where(signal, piece, 0), source, target)
         coverage[slab.within(box)] = resample(signal, source, target)
 
@@ -94,6 +114,7 @@ def average(image: sitk.Image, modality: Modality, lattice: Grid) -> Averaged:
     total, coverage = total[tight.slices], coverage[tight.slices]
     values = np.divide(total, coverage, out=np.zeros_like(total), where=coverage > 0)
     present = values[coverage > 0]
+    require(present.size or not mask, "It has no signal in the mask. Give a mask of this scan.")
     if not present.size or np.ptp(present) <= 1e-5 * np.abs(present).max():
         raise InputError("The image is blank. Check the file, or leave this modality out.")
     if min(tight.shape) < MIN_SIDE:

@@ -2,10 +2,12 @@
 
 import tempfile
 from collections.abc import Callable, Generator, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import SimpleITK as sitk
 
+from mmef.checks.refusal import refusal_from
 from mmef.errors import InputError
 from mmef.model.file import SUFFIX, Model
 from mmef.progress import Progress, silent
@@ -22,8 +24,12 @@ def run_job(
     settings: Settings,
     progress: Progress = silent,
     preview: Callable[[Result], None] | None = None,
+    mask: sitk.Image | None = None,
 ) -> Generator[None, None, Result]:
-    """Yields whenever the caller may do something else. Closing it cancels the run."""
+    """Yields whenever the caller may do something else. Closing it cancels the run.
+
+    `mask` stands in for `settings.mask` where there is no file yet.
+    """
     # Only this user can read the folder, and its files are named after the modalities.
     with tempfile.TemporaryDirectory(prefix="mmef-", ignore_cleanup_errors=True) as name:
         folder, paths = Path(name), {}
@@ -32,6 +38,10 @@ def run_job(
             paths[modality] = str(folder / f"{model.card.modality(modality).name}.mha")
             sitk.WriteImage(_without_tags(image), paths[modality])
             yield
+        if mask is not None:
+            mask_path = str(folder / "_mask.mha")  # No modality can have this name.
+            sitk.WriteImage(_without_tags(mask), mask_path)
+            settings = replace(settings, mask=mask_path)
         model_path = folder / f"model{SUFFIX}"
         model.save(model_path)
         worker.submit(Request(str(model_path), paths, settings, preview is not None, name))
@@ -60,7 +70,7 @@ def _follow(
                     preview(first)
                     yield
                 case "refused":
-                    raise InputError(event["message"])
+                    raise refusal_from(event["message"])
                 case "failed":
                     raise WorkerError(f"The run failed in the worker process.\n{event['message']}")
                 case "done":

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from mmef.volumes.grid import Grid
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 PREVIEW_FOLDER = "preview"
 RESULT_FOLDER = "result"
 
@@ -23,6 +23,10 @@ class Settings:
     seed: int = 0
     device: str = "auto"
     roi: Grid | None = None
+    mask: str | None = None
+    """A file's path."""
+    register: bool = False
+    override: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,44 @@
+"""A mask from a label map, or from the segments of a segmentation."""
+
+import SimpleITK as sitk
+import slicer
+import vtk
+
+from mmef.records import require
+from mmef.volumes.grid import Grid
+from MMEFSegmentationLib.scene.volumes import Node, image_of, image_of_labelmap
+
+MASK_KINDS = ("vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode")
+_EMPTY = "The mask is empty. Fill it, or choose none."
+
+
+def segment_names(node: Node | None) -> dict[str, str]:
+    """By ID. Only a segmentation has any."""
+    if not isinstance(node, slicer.vtkMRMLSegmentationNode):
+        return {}
+    segmentation = node.GetSegmentation()
+    return {key: segmentation.GetSegment(key).GetName() for key in segmentation.GetSegmentIDs()}
+
+
+def mask_of(node: Node, segment: str | None = None) -> sitk.Image:
+    """Where the views show it. `segment` is a name or an ID. Without one, all segments count."""
+    require(
+        isinstance(node, slicer.vtkMRMLNode) and any(map(node.IsA, MASK_KINDS)),
+        f"The mask must be a segmentation or a label map, and is a {type(node).__name__}.",
+    )
+    if node.IsA("vtkMRMLLabelMapVolumeNode"):
+        require(node.GetImageData() and node.GetImageData().GetNumberOfPoints(), _EMPTY)
+        return image_of(node)
+    names, ids = segment_names(node), vtk.vtkStringArray()
+    require(names, _EMPTY)
+    for key, name in names.items():
+        if segment in (None, key, name):
+            ids.InsertNextValue(key)
+    require(ids.GetNumberOfValues(), f"The mask has no segment {segment!r}. Choose another.")
+    merged, extent = slicer.vtkOrientedImageData(), slicer.vtkSegmentation.EXTENT_UNION_OF_SEGMENTS
+    node.CreateBinaryLabelmapRepresentation()
+    node.GenerateMergedLabelmapForAllSegments(merged, extent, None, ids)
+    slicer.vtkSlicerSegmentationsModuleLogic.ApplyParentTransformToOrientedImageData(node, merged)
+    image = image_of_labelmap(merged)
+    require(Grid.of(image).box.voxels > 1, _EMPTY)
+    return image

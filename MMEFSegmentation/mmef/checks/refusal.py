@@ -1,0 +1,43 @@
+"""The checks' names, and the error that carries one."""
+
+import re
+from collections.abc import Iterable
+
+from mmef.errors import InputError
+from mmef.records import require
+
+CHECKS = ("duplicate", "units", "anatomy", "region", "modality", "overlap", "alignment")
+"""In the order in which they run. A fault can upset later checks, so causes come first."""
+CURED_BY_REGISTRATION = ("overlap", "alignment")
+ALL = "all"
+
+Override = str | Iterable[str]
+
+_ENDING = " To run anyway, override the check '{}'."
+
+
+class CheckError(InputError):
+    """Input that failed a check, which an expert may override."""
+
+    def __init__(self, check: str, cause: str) -> None:
+        super().__init__(check, cause)
+        self.check, self.cause = check, cause
+
+    def __str__(self) -> str:
+        return self.cause + _ENDING.format(self.check)
+
+
+def refusal_from(message: str) -> InputError:
+    """The error that had this message in another process."""
+    found = re.fullmatch("(.*)" + _ENDING.format(r"(\w+)"), message, re.DOTALL)
+    return CheckError(found[2], found[1]) if found else InputError(message)
+
+
+def overridden(override: Override) -> tuple[str, ...]:
+    """The checks that a user's words stand for."""
+    usage = f"Override some of {', '.join(CHECKS)}, or {ALL}."
+    require(isinstance(override, Iterable), f"{override!r} does not name a check. {usage}")
+    names = [override] if isinstance(override, str) else list(override)
+    for name in names:
+        require(name in (*CHECKS, ALL), f"There is no check {name!r}. {usage}")
+    return tuple(check for check in CHECKS if check in names or ALL in names)
