@@ -2,59 +2,115 @@
 
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import SimpleITK as sitk
 
+from mmef.dicom.find import is_dicom_source, only_series
+from mmef.dicom.series import Series
 from mmef.errors import InputError
+from mmef.records import require
 from mmef.volumes.nifti import check_nifti
-
-VolumeSource = str | os.PathLike[str] | sitk.Image
 
 VOLUME_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 MAX_VOXELS = 2**30
 """Twice a head-to-toe CT of 512 × 512 × 2048."""
 
 
-def read_volume(source: VolumeSource, channel: int | None = None) -> sitk.Image:
-    """Read a NIfTI, NRRD or MetaImage file, or check an image that is already in memory.
+@dataclass(frozen=True)
+class Channel:
+    """One volume of a 4D file."""
 
-    `channel` picks one volume of a 4D file.
+    path: Path
+    index: int
+    named_in: Path | None = None
+    """The file that says which volume is which."""
+
+
+VolumeSource = str | os.PathLike[str] | sitk.Image | Series | Channel
+
+
+def read_volume(source: VolumeSource, channel: int | None = None) -> sitk.Image:
+    """Read a NIfTI, NRRD or MetaImage file or a DICOM series, or check an image in memory.
+
+    A DICOM PET comes back in SUVbw. `channel` picks one volume of a 4D file.
     """
     if isinstance(source, sitk.Image):
         is_complex = "complex" in source.GetPixelIDTypeAsString()
         components = 2 if is_complex else source.GetNumberOfComponentsPerPixel()
         _check_layout(source.GetSize(), components, "The image")
         return source[:, :, :, 0] if source.GetDimension() == 4 else source
+    if isinstance(source, Series):
+        return _read_dicom(source)
+    if isinstance(source, Channel):
+        return _read_file(source.path, source.index)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"A {type(source).__name__} has no geometry. Give a path or a SimpleITK image."
         )
-
     path = Path(source)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give a NIfTI, NRRD or MHA file.")
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Check the path.")
+    return _read_dicom(only_series(path)) if holds_dicom(path) else _read_file(path, channel)
+
+
+def holds_dicom(path: Path) -> bool:
+    """Whether it is to be read as DICOM, as any folder is."""
+    return path.is_dir() or (volume_stem(path.name) is None and is_dicom_source(path))
+
+
+def count_volumes(path: Path) -> int:
+    """From the header of a NIfTI, NRRD or MetaImage file."""
+    with _opened(path) as reader:
+        return math.prod(reader.GetSize()[3:]) * reader.GetNumberOfComponents()
+
+
+def _read_dicom(series: Series) -> sitk.Image:
+    # Loaded this late so that `import mmef` needs no pydicom.
+    from mmef.dicom.layout import layout_of
+    from mmef.dicom.read import read_series
+
+    layout = layout_of(series)
+    for size in (layout.grid.size, (*layout.slice_shape[::-1], len(series.frames))):
+        _check_layout(size, 1, repr(series))
+    return read_series(series, layout)
+
+
+def _read_file(path: Path, channel: int | None) -> sitk.Image:
+    with _opened(path) as reader:
+        size, components = reader.GetSize(), reader.GetNumberOfComponents()
+        # NRRD files keep their volumes as the components of a vector.
+        is_vector = channel is not None and len(size) == 3 and channel < components > 1
+        if is_vector:
+            _check_layout((*size[:2], size[2] * components), 1, str(path))  # All are read.
+            components = 1
+        elif channel is not None:
+            if len(size) != 4 or channel >= size[3]:
+                raise InputError(f"{path} should be a 4D file with {channel + 1} volumes or more.")
+            size = size[:3]
+            reader.SetExtractIndex((0, 0, 0, channel))
+            reader.SetExtractSize((*size, 0))
+        _check_layout(size, components, str(path))
+        if reader.HasMetaDataKey("nifti_type") and path.name.casefold().endswith(
+            (".nii", ".nii.gz")
+        ):
+            check_nifti(path, reader)
+        image = reader.Execute()
+        return read_volume(sitk.VectorIndexSelectionCast(image, channel) if is_vector else image)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[sitk.ImageFileReader]:
+    """With the header read."""
+    require(path.exists(), f"{path} does not exist. Check the path.")
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     if path.suffix.casefold() in (".mha", ".mhd"):
         reader.SetImageIO("MetaImageIO")  # By itself it knows only the lower-case suffixes.
     try:
         reader.ReadImageInformation()
-        size = reader.GetSize()
-        if channel is not None:
-            if len(size) != 4 or channel >= size[3]:
-                raise InputError(f"{path} should be a 4D file with {channel + 1} volumes or more.")
-            size = size[:3]
-            reader.SetExtractIndex((0, 0, 0, channel))
-            reader.SetExtractSize((*size, 0))
-        _check_layout(size, reader.GetNumberOfComponents(), str(path))
-        if reader.HasMetaDataKey("nifti_type") and path.name.casefold().endswith(
-            (".nii", ".nii.gz")
-        ):
-            check_nifti(path, reader)
-        return read_volume(reader.Execute())
+        yield reader
     except RuntimeError as error:
         raise InputError(
             f"{path} is damaged or is not a NIfTI, NRRD or MHA volume. Export it again, under a "

@@ -1,0 +1,124 @@
+"""A DICOM file's header -> its frames. No pixels are read, and no name is kept."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pydicom
+from pydicom.datadict import tag_for_keyword
+from pydicom.multival import MultiValue
+
+from mmef.dicom.series import Frame
+from mmef.errors import InputError
+
+_KEYWORDS = (
+    *("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber"),
+    *("Modality", "SeriesDescription", "ProtocolName", "ImageType", "SeriesType"),
+    *("ContrastBolusAgent", "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel"),
+    *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness"),
+    *("RescaleSlope", "RescaleIntercept", "RealWorldValueSlope", "RealWorldValueIntercept"),
+    # For SUV.
+    *("Units", "SUVType", "CorrectedImage", "AttenuationCorrected", "DoseCalibrationFactor"),
+    *("PatientWeight", "PatientSize", "PatientSex", "RadionuclideTotalDose"),
+    *("RadionuclideHalfLife", "RadiopharmaceuticalStartTime", "RadiopharmaceuticalStartDateTime"),
+    *("DecayCorrection", "DecayCorrected", "DecayCorrectionDateTime", "DecayFactor"),
+    *("SeriesDate", "SeriesTime", "AcquisitionDate", "AcquisitionTime", "AcquisitionDateTime"),
+    *("FrameAcquisitionDateTime", "FrameAcquisitionDuration", "TimezoneOffsetFromUTC"),
+    *("ActualFrameDuration", "FrameReferenceTime"),
+)
+_NAMES = {tag_for_keyword(keyword): keyword for keyword in _KEYWORDS} | {
+    0x0009100D: "GEScanDateTime",
+    0x70531000: "PhilipsSUVScaleFactor",
+    0x70531009: "PhilipsActivityScaleFactor",
+}
+_NESTED = {
+    tag_for_keyword(f"{name}Sequence")
+    for name in (
+        *("RadiopharmaceuticalInformation", "SharedFunctionalGroups", "PlanePosition"),
+        *("PlaneOrientation", "PixelMeasures", "PixelValueTransformation", "FrameContent"),
+        *("RealWorldValueMapping", "UnassignedSharedConvertedAttributes"),
+        "UnassignedPerFrameConvertedAttributes",
+    )
+}
+"""Sequences whose first item is read as if it stood at the top."""
+_CODES = {
+    tag_for_keyword(f"{name}Sequence"): name
+    for name in ("RadionuclideCode", "MeasurementUnitsCode", "ContrastBolusAgent")
+}
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """A damaged file can make pydicom raise nearly anything, and as late as a tag is read."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:  # The disk's fault, and not the file's.
+            raise
+        raise InputError(
+            f"The DICOM file {path.name} is damaged or was cut short. Copy the series again."
+        ) from error
+
+
+def frames_of(path: Path) -> list[Frame]:
+    """None for a file that holds no image, such as a report or a DICOMDIR."""
+    # pydicom would quote the values that it finds fault with, and they can be names.
+    with reading(path), path.open("rb") as file, pydicom.config.disable_value_validation():
+        header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+        kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+        if not (file.read(1) and "Rows" in header):
+            if "Image Storage" in getattr(kind, "name", "") or (header.preamble and not header):
+                raise EOFError
+            return []
+        shared = _flat(header) | {"Patient": _pseudonym(header)}
+        each = header.get("PerFrameFunctionalGroupsSequence") or [pydicom.Dataset()]
+        return [Frame(path, n, _classic(shared | _flat(groups))) for n, groups in enumerate(each)]
+
+
+def _flat(dataset: pydicom.Dataset) -> dict[str, str]:
+    tags: dict[str, str] = {}
+    nested: dict[str, str] = {}
+    for tag in map(int, list(dataset.keys())):
+        if tag in _NAMES:
+            tags[_NAMES[tag]] = _text(dataset[tag].value)
+        elif tag in _NESTED and dataset[tag].value:
+            nested |= _flat(dataset[tag].value[0])
+        elif tag in _CODES and dataset[tag].value:
+            tags[_CODES[tag]] = _text(dataset[tag].value[0].get("CodeValue"))
+    return {keyword: text for keyword, text in tags.items() if text} | nested
+
+
+def _classic(tags: dict[str, str]) -> dict[str, str]:
+    """An Enhanced PET says the same in other tags."""
+    if "Units" in tags or "DecayCorrected" not in tags:
+        return tags
+    code = tags.get("MeasurementUnitsCode", "")
+    suv_type = re.sub(r"\W", "", "".join(re.findall(r"\{SUV(.*)\}", code))).upper()
+    unit = re.sub(r"\{.*\}|/", "", code).upper()
+    return tags | {
+        "Units": unit,
+        "SUVType": suv_type,
+        "RescaleSlope": tags.get("RealWorldValueSlope", ""),
+        "RescaleIntercept": tags.get("RealWorldValueIntercept", ""),
+        "DecayCorrection": "START" if tags["DecayCorrected"] == "YES" else "NONE",
+        "ActualFrameDuration": tags.get("FrameAcquisitionDuration", ""),
+    }
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, MultiValue | list):
+        return "\\".join(map(str, value))
+    if isinstance(value, bytes):  # A private tag in a file that does not state types.
+        value = value.decode("latin-1")
+    return "" if value is None else str(value).strip(" \0")
+
+
+def _pseudonym(header: pydicom.Dataset) -> str:
+    """Enough to tell two patients apart."""
+    identity = header.get("PatientID") or header.get("PatientName") or ""
+    return hashlib.sha256(str(identity).encode()).hexdigest()[:16]

@@ -1,0 +1,113 @@
+"""What the caller gave -> one source for each modality, from headers alone."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+
+from mmef.dicom.find import find_series
+from mmef.dicom.match import match_study, pick_series
+from mmef.dicom.series import Series, listed
+from mmef.errors import InputError
+from mmef.inference.channels import described_channels, named_channels
+from mmef.model.card import Card
+from mmef.records import require
+from mmef.volumes.read import Channel, VolumeSource, count_volumes, holds_dicom
+
+Images = Mapping[str, VolumeSource | None] | str | os.PathLike[str]
+"""Sources by modality, or one DICOM study or 4D file. A key such as "flair,t1" names the volumes
+of a 4D file in their order."""
+
+_DATA_FILE = re.compile(rb"^(?:data ?file:|ElementDataFile *=) *(.+?)\s*$", re.MULTILINE)
+
+
+def resolve_sources(card: Card, images: Images) -> dict[str, VolumeSource]:
+    """Under the modalities' own names and in their order. A source of None counts as not given."""
+    if isinstance(images, str | os.PathLike):
+        return dict(_all_in(card, Path(images)))
+    require(
+        isinstance(images, Mapping),
+        "Give the images by modality, or the path of a DICOM study or of a 4D file.",
+    )
+    given: dict[str, VolumeSource | None] = {}
+    for name, source in _entries(images):
+        require(name not in given, f"{name} is given twice. Give each modality once.")
+        given[name] = source
+
+    sources, study_in = card.by_modality(given), cache(find_series)
+    for name, source in sources.items():
+        try:
+            sources[name] = _resolved(card, name, source, study_in)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from error
+    _check_one_patient([source for source in sources.values() if isinstance(source, Series)])
+    return sources
+
+
+def source_files(source: VolumeSource) -> list[Path]:
+    """The files behind a resolved source. An image in memory has none."""
+    if isinstance(source, Series):
+        return source.paths
+    if isinstance(source, Channel):
+        return source_files(source.path) + ([source.named_in] if source.named_in else [])
+    if not isinstance(source, str | os.PathLike):
+        return []
+    path = Path(source)
+    if path.suffix.casefold() not in (".nhdr", ".mhd"):
+        return [path]
+    with path.open("rb") as header:  # Its voxels are in a file of their own.
+        named = [path.parent / os.fsdecode(name) for name in _DATA_FILE.findall(header.read(2**20))]
+    return [path, *filter(Path.is_file, named)]
+
+
+def _all_in(card: Card, path: Path) -> Mapping[str, VolumeSource]:
+    if holds_dicom(path):
+        return match_study(card, find_series(path))
+    if count_volumes(path) > 1:
+        return described_channels(card, path)
+    require(
+        len(card.modalities) == 1,
+        f"{path} is a single volume. Say which of {', '.join(card.modality_names)} it is.",
+    )
+    return {card.modality_names[0]: path}
+
+
+def _entries(
+    images: Mapping[str, VolumeSource | None],
+) -> Iterator[tuple[str, VolumeSource | None]]:
+    for key, source in images.items():
+        if "," not in str(key):
+            yield key, source
+        elif isinstance(source, str | os.PathLike) and not holds_dicom(Path(source)):
+            yield from named_channels(key.split(","), Path(source))
+        elif source is not None:
+            raise InputError(f"{key} names the volumes of a 4D file. Give the path of one.")
+
+
+def _resolved(
+    card: Card, name: str, source: VolumeSource, study_in: Callable[[Path], list[Series]]
+) -> VolumeSource:
+    if isinstance(source, Series):
+        return pick_series(card, card.modality(name), [source])
+    if not isinstance(source, str | os.PathLike):
+        return source
+    path = Path(source)
+    if holds_dicom(path):
+        return pick_series(card, card.modality(name), study_in(path))
+    if count_volumes(path) == 1:
+        return source
+    channels = described_channels(card, path)
+    require(name in channels, f"{path} holds only {', '.join(channels)}. Leave {name} out.")
+    return channels[name]
+
+
+def _check_one_patient(series: list[Series]) -> None:
+    # An anonymiser may rename the patient in each series, but a study has only one.
+    patients, studies = (
+        {s.first.text(tag) for s in series} for tag in ("Patient", "StudyInstanceUID")
+    )
+    require(
+        len(patients) < 2 or len(studies) < 2,
+        f"These are of different patients: {listed(series)}. Give the scans of one patient.",
+    )
