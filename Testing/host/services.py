@@ -3,7 +3,9 @@
 import sys
 from types import ModuleType, SimpleNamespace
 
+import pydicom
 import slicer
+import vtk
 
 
 class Services:
@@ -27,7 +29,47 @@ class Services:
         slicer.util.setSliceViewerLayers(background=node, foreground=None)  # As the real one may.
 
 
+class DicomDatabase:
+    """ctkDICOMDatabase's look-ups, which answer "" for what they lack, and Slicer's loader."""
+
+    def __init__(self):
+        self.files = {}
+
+    def fileForInstance(self, uid):
+        return self.files.get(uid, "")
+
+    def fileValue(self, path, tag):
+        element = pydicom.dcmread(path).get(int(tag.replace(",", ""), 16))
+        return str(element.value) if element else ""
+
+    def load(self, paths):
+        """With the real reader, as the scalar volume plug-in drives it. Paths in slice order."""
+        reader = slicer.vtkITKArchetypeImageSeriesScalarReader()
+        reader.SetArchetype(str(paths[0]))
+        for path in paths:
+            reader.AddFileName(str(path))
+        reader.SetSingleFile(0)
+        reader.SetOutputScalarTypeToNative()
+        reader.SetDesiredCoordinateOrientationToNative()
+        reader.SetUseNativeOriginOn()
+        reader.SetDICOMImageIOApproachToGDCM()
+        reader.Update()
+        data = vtk.vtkImageData()
+        data.DeepCopy(reader.GetOutput())
+        data.SetSpacing(1, 1, 1)
+        data.SetOrigin(0, 0, 0)
+        node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
+        node.SetAndObserveImageData(data)
+        node.SetRASToIJKMatrix(reader.GetRasToIjkMatrix())
+        node.CreateDefaultDisplayNodes()
+        files = {self.fileValue(path, "0008,0018"): str(path) for path in paths}
+        node.SetAttribute("DICOM.instanceUIDs", " ".join(files))
+        self.files |= files
+        return node
+
+
 def install_services():
+    slicer.dicomDatabase = DicomDatabase()
     services = Services()
     sys.modules["SampleData"] = ModuleType("SampleData")
     sys.modules["SampleData"].SampleDataLogic = services

@@ -7,18 +7,19 @@ import SimpleITK as sitk
 import slicer
 import vtk
 
+from mmef.dicom.codes import category_and_type
 from mmef.model.card import Card, TissueClass
 from mmef.result.result import Result
 from mmef.volumes.box import Box
 from mmef.volumes.grid import Grid
+from MMEFSegmentationLib.scene.authorship import mark_automatic, shape_of
 from MMEFSegmentationLib.scene.volumes import Node, add_node, image_of_labelmap, labelmap_of
 
 _AS_WRITTEN = "MMEF.AsWritten"
 _HAD_SURFACE = "MMEF.HadSurface"
 _TERMINOLOGY = (
     "Segmentation category and type - DICOM master list"
-    "~SCT^49755003^Morphologically Altered Structure~{code}~^^"
-    "~Anatomic codes - DICOM master list~^^~^^"
+    "~{}~{}~^^~Anatomic codes - DICOM master list~^^~^^"
 )
 
 
@@ -50,6 +51,7 @@ def fill_segmentation(node: Node, result: Result) -> None:
     segmentation.RemoveAllSegments()
     for segment_id, segment in segments.items():
         segmentation.AddSegment(segment, segment_id)
+    mark_automatic(node, result.card)
     node.SetAttribute(_AS_WRITTEN, _fingerprint(node))
     node.SetAttribute(_HAD_SURFACE, None)
 
@@ -94,20 +96,10 @@ def _segment(tissue: TissueClass) -> Node:
     segment = slicer.vtkSegment()
     segment.SetName(tissue.name)
     segment.SetColor(*(part / 255 for part in tissue.colour))
-    if tissue.code:
-        segment.SetTerminology(_TERMINOLOGY.format(code="^".join(tissue.code)))
+    segment.SetTerminology(_TERMINOLOGY.format(*map("^".join, category_and_type(tissue))))
     return segment
 
 
 def _fingerprint(node: Node) -> str:
-    """Of each segment's shape and place. Saving and loading changes extents, but not this."""
-    digest = hashlib.sha256()
-    for segment_id in node.GetSegmentation().GetSegmentIDs():
-        labelmap = slicer.vtkOrientedImageData()
-        node.GetBinaryLabelmapRepresentation(segment_id, labelmap)
-        image = image_of_labelmap(labelmap)
-        box = Box.around(sitk.GetArrayViewFromImage(image))
-        place = np.round(Grid.of(image).cropped(box).origin, 1) + 0.0 if box.voxels else ()
-        digest.update(repr((segment_id, box.shape, [float(each) for each in place])).encode())
-        digest.update(np.packbits(sitk.GetArrayViewFromImage(image)[box.slices] != 0).tobytes())
-    return digest.hexdigest()
+    shapes = (shape_of(node, segment_id) for segment_id in node.GetSegmentation().GetSegmentIDs())
+    return hashlib.sha256(b"".join(shapes)).hexdigest()

@@ -35,9 +35,13 @@ def check_volume(node: Node, modality: str) -> None:
     )
 
 
-def image_of(node: Node) -> sitk.Image:
-    """A copy of a volume, where the views show it."""
+def image_of(node: Node, voxels: np.ndarray | None = None) -> sitk.Image:
+    """A copy of a volume, where the views show it. `voxels` stand in for its own."""
     data, ijk_to_ras, to_world = node.GetImageData(), vtk.vtkMatrix4x4(), vtk.vtkGeneralTransform()
+    if voxels is not None:
+        data = vtk.vtkImageData()
+        data.CopyStructure(node.GetImageData())
+        data.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel()))
     node.GetIJKToRASMatrix(ijk_to_ras)
     transforms, linear = slicer.vtkMRMLTransformNode, vtk.vtkTransform()
     transforms.GetTransformBetweenNodes(node.GetParentTransformNode(), None, to_world)
@@ -87,6 +91,8 @@ def labelmap_of(image: sitk.Image) -> Any:
     labelmap.GetPointData().SetScalars(
         numpy_to_vtk(sitk.GetArrayViewFromImage(image).ravel(), True)
     )
+    # Under any other name, Slicer's DICOM export takes the segment for empty.
+    labelmap.GetPointData().GetScalars().SetName("ImageScalars")
     labelmap.SetImageToWorldMatrix(_ijk_to_ras(image))
     return labelmap
 

@@ -70,7 +70,7 @@ def frames_of(path: Path) -> list[Frame]:
     # pydicom would quote the values that it finds fault with, and they can be names.
     with reading(path), path.open("rb") as file, pydicom.config.disable_value_validation():
         header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-        kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+        kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
         if not (file.read(1) and "Rows" in header):
             if "Image Storage" in getattr(kind, "name", "") or (header.preamble and not header):
                 raise EOFError

@@ -39,10 +39,7 @@ def read_volume(source: VolumeSource, channel: int | None = None) -> sitk.Image:
     A DICOM PET comes back in SUVbw. `channel` picks one volume of a 4D file.
     """
     if isinstance(source, sitk.Image):
-        is_complex = "complex" in source.GetPixelIDTypeAsString()
-        components = 2 if is_complex else source.GetNumberOfComponentsPerPixel()
-        _check_layout(source.GetSize(), components, "The image")
-        return source[:, :, :, 0] if source.GetDimension() == 4 else source
+        return _checked(source)
     if isinstance(source, Series):
         return _read_dicom(source)
     if isinstance(source, Channel):
@@ -53,6 +50,11 @@ def read_volume(source: VolumeSource, channel: int | None = None) -> sitk.Image:
         )
     path = Path(source)
     return _read_dicom(only_series(path)) if holds_dicom(path) else _read_file(path, channel)
+
+
+def read_labels(path: Path) -> sitk.Image:
+    """A label file, which may be cropped to as little as one voxel."""
+    return _read_file(path, None, least_side=1)
 
 
 def holds_dicom(path: Path) -> bool:
@@ -77,7 +79,7 @@ def _read_dicom(series: Series) -> sitk.Image:
     return read_series(series, layout)
 
 
-def _read_file(path: Path, channel: int | None) -> sitk.Image:
+def _read_file(path: Path, channel: int | None, least_side: int = 2) -> sitk.Image:
     with _opened(path) as reader:
         size, components = reader.GetSize(), reader.GetNumberOfComponents()
         # NRRD files keep their volumes as the components of a vector.
@@ -91,13 +93,14 @@ def _read_file(path: Path, channel: int | None) -> sitk.Image:
             size = size[:3]
             reader.SetExtractIndex((0, 0, 0, channel))
             reader.SetExtractSize((*size, 0))
-        _check_layout(size, components, str(path))
+        _check_layout(size, components, str(path), least_side)
         if reader.HasMetaDataKey("nifti_type") and path.name.casefold().endswith(
             (".nii", ".nii.gz")
         ):
             check_nifti(path, reader)
         image = reader.Execute()
-        return read_volume(sitk.VectorIndexSelectionCast(image, channel) if is_vector else image)
+        image = sitk.VectorIndexSelectionCast(image, channel) if is_vector else image
+        return _checked(image, least_side)
 
 
 @contextmanager
@@ -118,14 +121,21 @@ def _opened(path: Path) -> Iterator[sitk.ImageFileReader]:
         ) from error
 
 
-def _check_layout(size: tuple[int, ...], components: int, name: str) -> None:
+def _checked(image: sitk.Image, least_side: int = 2) -> sitk.Image:
+    is_complex = "complex" in image.GetPixelIDTypeAsString()
+    components = 2 if is_complex else image.GetNumberOfComponentsPerPixel()
+    _check_layout(image.GetSize(), components, "The image", least_side)
+    return image[:, :, :, 0] if image.GetDimension() == 4 else image
+
+
+def _check_layout(size: tuple[int, ...], components: int, name: str, least_side: int = 2) -> None:
     extent = " × ".join(map(str, size))
     volumes = math.prod(size[3:]) * components
     if volumes > 1:
         raise InputError(
             f"{name} holds {volumes} values per voxel. Give each modality as its own 3D volume."
         )
-    if len(size) not in (3, 4) or min(size[:3]) < 2:
+    if len(size) not in (3, 4) or min(size[:3]) < least_side:
         raise InputError(f"{name} is not a 3D volume (size {extent}). Give the whole series.")
     if math.prod(size) > MAX_VOXELS:
         raise InputError(

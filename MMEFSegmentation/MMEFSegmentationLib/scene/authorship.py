@@ -1,0 +1,71 @@
+"""Who made a segment, in the tags that Slicer's DICOM export reads: the model, or the user too."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+import slicer
+import vtk
+
+from mmef.dicom.codes import algorithm_name, algorithm_type
+from mmef.model.card import Card
+from mmef.volumes.box import Box
+from mmef.volumes.grid import Grid
+from MMEFSegmentationLib.scene.volumes import Node, image_of_labelmap
+
+_TYPE = "DICOM.SegmentAlgorithmType"
+_AS_WRITTEN = "MMEF.AsWritten"
+
+
+def mark_automatic(node: Node, card: Card) -> None:
+    """Each segment keeps a digest of its shape, which travels with it into a .seg.nrrd."""
+    for segment_id in node.GetSegmentation().GetSegmentIDs():
+        segment = node.GetSegmentation().GetSegment(segment_id)
+        segment.SetTag(_AS_WRITTEN, _digest(node, segment_id))
+        segment.SetTag("DICOM.SegmentAlgorithmName", algorithm_name(card))
+        segment.SetTag(_TYPE, algorithm_type(edited=False))
+
+
+def watch_for_edits() -> None:
+    """Call it once, at start-up: a saved segmentation can be edited with the module unopened."""
+    scene = slicer.mrmlScene
+    scene.AddObserver(scene.NodeAddedEvent, _on_node_added)
+    for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+        _on_node_added(scene, "", node)
+
+
+def shape_of(node: Node, segment_id: str) -> bytes:
+    """With its place. Saving and loading changes extents, but not this."""
+    labelmap = slicer.vtkOrientedImageData()
+    node.GetBinaryLabelmapRepresentation(segment_id, labelmap)
+    image = image_of_labelmap(labelmap)
+    box = Box.around(sitk.GetArrayViewFromImage(image))
+    place = np.round(Grid.of(image).cropped(box).origin, 1) + 0.0 if box.voxels else ()
+    heading = repr((segment_id, box.shape, [float(each) for each in place])).encode()
+    return heading + np.packbits(sitk.GetArrayViewFromImage(image)[box.slices] != 0).tobytes()
+
+
+@vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
+def _on_node_added(scene: Any, event: str, node: Node) -> None:
+    if node.IsA("vtkMRMLSegmentationNode"):
+        node.AddObserver(slicer.vtkSegmentation.SourceRepresentationModified, _mark_edited)
+
+
+def _mark_edited(node: Node, event: str) -> None:
+    """All segments are compared, as painting one can overwrite another."""
+    for segment_id in node.GetSegmentation().GetSegmentIDs():
+        segment = node.GetSegmentation().GetSegment(segment_id)
+        written = _tag(segment, _AS_WRITTEN)
+        automatic = written and _tag(segment, _TYPE) == algorithm_type(edited=False)
+        if automatic and written != _digest(node, segment_id):
+            segment.SetTag(_TYPE, algorithm_type(edited=True))
+
+
+def _digest(node: Node, segment_id: str) -> str:
+    return hashlib.sha256(shape_of(node, segment_id)).hexdigest()
+
+
+def _tag(segment: Any, name: str) -> str:
+    value = vtk.reference("")
+    return str(value) if segment.GetTag(name, value) else ""

@@ -1,0 +1,50 @@
+"""Hand a result back as DICOM: a segmentation, and its uncertainty as a parametric map."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from mmef.result.destination import recorded_checksums
+from mmef.result.folder import load_result
+from mmef.result.scales import MAP_SCALES
+from mmef.storage import checksum
+from mmef.volumes.read import read_labels
+
+REVIEWED = "reviewed.nii.gz"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--result", required=True, type=Path, help="a folder that MMEF wrote")
+    parser.add_argument(
+        "--dicom", required=True, type=Path, help="the series that was segmented, or its study"
+    )
+    parser.add_argument("--output", required=True, type=Path, help="the folder to write")
+    parser.add_argument(
+        "--map",
+        action="extend",
+        nargs="+",
+        choices=MAP_SCALES,
+        metavar="NAME",
+        help=f"any of {', '.join(MAP_SCALES)} (default: epistemic, or ignorance without samples)",
+    )
+
+
+def run(arguments: Namespace) -> None:
+    from mmef.dicom.export import export_dicom  # highdicom is slow to load.
+
+    result, labels = load_result(arguments.result), _edited_labels(arguments.result)
+    files = export_dicom(
+        result, arguments.dicom, arguments.output, labels=labels, maps=arguments.map
+    )
+    print(f"Wrote to {arguments.output}: {', '.join(path.name for path in files)}")
+    print("They carry the patient's details, as the original series does. Research use only.")
+
+
+def _edited_labels(folder: Path) -> sitk.Image | None:
+    """The reviewer's segmentation, or else the result's own file if it has been changed."""
+    if (folder / REVIEWED).is_file():
+        return read_labels(folder / REVIEWED)
+    own = folder / "segmentation.nii.gz"
+    changed = own.is_file() and checksum(own) != recorded_checksums(folder).get(own.name)
+    return read_labels(own) if changed else None

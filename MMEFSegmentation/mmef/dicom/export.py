@@ -1,0 +1,110 @@
+"""Handing a result back as DICOM objects that refer to the original series."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from mmef.dicom.layout import Layout, layout_of
+from mmef.dicom.objects import map_object, segmentation_object
+from mmef.dicom.original import original_series, source_headers
+from mmef.errors import InputError
+from mmef.records import require
+from mmef.result.result import Result
+from mmef.storage import check_writable, replacing_file
+from mmef.volumes.box import Box
+from mmef.volumes.grid import Grid
+
+
+def export_dicom(
+    result: Result,
+    dicom: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    labels: sitk.Image | None = None,
+    maps: Iterable[str] | None = None,
+) -> list[Path]:
+    """Write segmentation.dcm and a parametric map for each of `maps`. Returns the files.
+
+    `dicom` is the series that was segmented, or its study. `labels` is a segmentation to hand
+    back in place of the result's own. By default the map is epistemic, or else ignorance.
+    """
+    if maps is None:
+        maps = ["epistemic" if "epistemic" in result.maps else "ignorance"]
+    names = list(dict.fromkeys([maps] if isinstance(maps, str) else maps))
+    for name in names:
+        require(name in result.maps, f"The result has no {name}. Use {', '.join(result.maps)}.")
+    paths = [Path(output) / f"{name}.dcm" for name in ("segmentation", *names)]
+    check_writable(Path(output))
+    for path in paths:
+        require(not path.exists(), f"{path} exists. Move it, or choose another output folder.")
+
+    series = original_series(result, Path(dicom))
+    layout, own = layout_of(series), _cropped(result.segmentation, result)
+    labels = own if labels is None else _cropped(labels, result)
+    planes = _planes(layout, labels, repr(series))
+    slices = np.concatenate([_on(plane, labels) for plane in planes])
+    # A map ends where the result does, as a zero would read as certainty.
+    covered = layout.grid.cropped(layout.grid.overlap(result.grid))
+    with warnings.catch_warnings(action="ignore"):  # They would quote the patient's name.
+        sources = source_headers(series)
+        try:
+            objects = [
+                segmentation_object(result, sources, planes, slices, _differ(own, labels)),
+                *(map_object(result, sources, covered, name) for name in names),
+            ]
+        except (ValueError, AttributeError) as error:
+            raise InputError(
+                f"{series} has tags that DICOM does not allow, so nothing can refer to it. "
+                "Export it again from the scanner or the archive."
+            ) from error
+        Path(output).mkdir(parents=True, exist_ok=True)
+        with ExitStack() as drafts:  # None is put in place before all are whole.
+            for path, dataset in zip(paths, objects, strict=True):
+                dataset.save_as(drafts.enter_context(replacing_file(path)))
+    return paths
+
+
+def _cropped(labels: sitk.Image, result: Result) -> sitk.Image:
+    """To what is labelled. If nothing is, one voxel stays."""
+    grid, voxels = Grid.of(labels), sitk.GetArrayViewFromImage(labels)
+    box = Box.around(voxels)
+    box = box if box.voxels else Box.between(0, 1)
+    unknown = np.setdiff1d(voxels[box.slices], result.card.labels).tolist()
+    require(
+        not unknown,
+        f"The segmentation holds the labels {unknown[:5]}, and {result.card.name} has only "
+        f"{list(result.card.labels)}. Relabel it.",
+    )
+    return grid.cropped(box).image(voxels[box.slices].astype(np.uint8))
+
+
+def _planes(layout: Layout, labels: sitk.Image, subject: str) -> list[Grid]:
+    """The series' own slices, from the first to the last that the labels reach."""
+    if not sitk.GetArrayViewFromImage(labels).any():
+        return [layout.plane(0)]  # A Segmentation must have a frame.
+    box = layout.grid.box_covering(Grid.of(labels))
+    require(
+        box == box & layout.grid.box.grown(1),
+        f"Some of the segmentation lies outside {subject}. Give the series of the first modality.",
+    )
+    heights = layout.corners[:, 0]
+    first, last = (int(np.abs(heights - z).argmin()) for z in (box.start[0], box.stop[0] - 1))
+    return [layout.plane(index) for index in range(first, last + 1)]
+
+
+def _differ(one: sitk.Image, other: sitk.Image) -> bool:
+    return any(
+        not np.array_equal(sitk.GetArrayViewFromImage(first), _on(Grid.of(first), second))
+        for first, second in ((one, other), (other, one))
+    )
+
+
+def _on(grid: Grid, labels: sitk.Image) -> np.ndarray:
+    geometry = (grid.origin, grid.spacing, grid.direction)
+    image = sitk.Resample(labels, grid.size, sitk.Transform(), sitk.sitkNearestNeighbor, *geometry)
+    return sitk.GetArrayFromImage(image)

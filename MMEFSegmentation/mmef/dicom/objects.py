@@ -1,0 +1,142 @@
+"""Labels -> a DICOM Segmentation, and a map -> a DICOM Parametric Map."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset
+from pydicom.sr.coding import Code
+from pydicom.valuerep import format_number_as_ds
+
+from mmef.dicom import codes
+from mmef.result.result import Result
+from mmef.result.scales import MAP_SCALES
+from mmef.version import VERSION
+from mmef.volumes.grid import Grid
+
+_ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
+_NO_UNITS = Code("1", "UCUM", "no units")
+_OWN_SCHEME = "99MMEF"
+"""DICOM has no codes for these maps. Private schemes begin with 99."""
+_FIRST_SERIES_NUMBER = 9000
+"""Well after the scanner's own."""
+
+
+def segmentation_object(
+    result: Result,
+    sources: Sequence[Dataset],
+    planes: Sequence[Grid],
+    labels: np.ndarray,
+    edited: bool,
+) -> Dataset:
+    """`labels` has a slice for each plane. Every class gets a segment, even if it is empty."""
+    card, run = result.card, result.run
+    algorithm = hd.AlgorithmIdentificationSequence(
+        codes.algorithm_name(card),
+        _ARTIFICIAL_INTELLIGENCE,
+        run.version,
+        parameters={
+            "model": run.model_sha256,
+            "modalities": "+".join(result.modalities),
+            "samples": str(run.samples),
+            "seed": str(run.seed),
+            "overrides": "+".join(run.overrides) or "none",
+        },
+    )
+    numbers, segments = np.zeros(256, np.uint8), []
+    for number, tissue in enumerate(card.classes[1:], 1):
+        numbers[tissue.label] = number
+        category, kind = map(_concept, codes.category_and_type(tissue))
+        segments.append(
+            hd.seg.SegmentDescription(
+                *(number, tissue.name[:64], category, kind),
+                algorithm_type=codes.algorithm_type(edited),
+                algorithm_identification=algorithm,
+                display_color=hd.color.CIELabColor.from_rgb(*tissue.colour),
+            )
+        )
+    dataset = hd.seg.Segmentation(
+        pixel_array=numbers[labels],
+        segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
+        segment_descriptions=segments,
+        omit_empty_frames=bool(labels.any()),
+        **_shared(result, sources, planes, "segmentation", 0),
+    )
+    return _spaced(dataset, planes[0])
+
+
+def map_object(result: Result, sources: Sequence[Dataset], grid: Grid, name: str) -> Dataset:
+    values, scale = result.map_on(name, grid), MAP_SCALES[name]
+    high = 10**scale.high if scale.logarithmic else scale.high
+    mapping = hd.pm.RealWorldValueMapping(
+        *(name[:16], name, _NO_UNITS, (0.0, max(float(values.max()), high))),
+        slope=1,
+        intercept=0,
+        quantity_definition=hd.sr.CodedConcept(name, _OWN_SCHEME, f"MMEF {name}"),
+    )
+    dataset = hd.pm.ParametricMap(
+        pixel_array=values,
+        contains_recognizable_visual_features=True,  # A map can trace the outline of a face.
+        real_world_value_mappings=[mapping],
+        voi_lut_transformations=[
+            hd.VOILUTTransformation(high / 2, high, voi_lut_function="LINEAR_EXACT")
+        ],
+        **_shared(
+            *(result, sources, [grid.cropped(slab) for slab in grid.box.slabs(1)]),
+            *(name, 1 + list(MAP_SCALES).index(name)),
+        ),
+    )
+    # highdicom leaves the anatomy out, and dcmqi, by which Slicer loads maps, crashes without it.
+    anatomy = Dataset()
+    anatomy.AnatomicRegionSequence, anatomy.FrameLaterality = [_concept(codes.TISSUE)], "U"
+    dataset.SharedFunctionalGroupsSequence[0].FrameAnatomySequence = [anatomy]
+    # It also stacks the frames in the file's order, which in highdicom's would mirror the map.
+    frames = sorted(dataset.PerFrameFunctionalGroupsSequence, key=lambda each: _height(each, grid))
+    for number, frame in enumerate(frames, 1):
+        frame.FrameContentSequence[0].DimensionIndexValues = number
+    dataset.PerFrameFunctionalGroupsSequence = frames
+    dataset.FloatPixelData = values.astype("<f4").tobytes()
+    return _spaced(dataset, grid)
+
+
+def _shared(
+    result: Result, sources: Sequence[Dataset], planes: Sequence[Grid], title: str, number: int
+) -> dict[str, Any]:
+    x, y, z = planes[0].spacing
+    # Of a series in several multi-frame files, highdicom takes the rest as further sources.
+    main = 1 if "PerFrameFunctionalGroupsSequence" in sources[0] else len(sources)
+    return {
+        "source_images": sources[:main],
+        "further_source_images": sources[main:],
+        "plane_positions": [hd.PlanePositionSequence("PATIENT", each.origin) for each in planes],
+        "pixel_measures": hd.PixelMeasuresSequence((y, x), z),
+        "series_instance_uid": hd.UID(),
+        "sop_instance_uid": hd.UID(),
+        "series_number": _FIRST_SERIES_NUMBER + number,
+        "instance_number": 1,
+        "series_description": f"MMEF {title}, {result.card.name}"[:64],
+        "content_description": "Research use only. Not from a medical device.",
+        "content_creator_name": "MMEF^",
+        "manufacturer": "MMEF",
+        "manufacturer_model_name": result.card.name[:64],
+        "software_versions": VERSION,
+        "device_serial_number": result.run.model_sha256[:16] or "unknown",
+        "specific_character_set": "ISO_IR 192",
+    }
+
+
+def _height(frame: Dataset, grid: Grid) -> float:
+    return float(np.dot(frame.PlanePositionSequence[0].ImagePositionPatient, grid.direction[2::3]))
+
+
+def _concept(code: codes.Code) -> hd.sr.CodedConcept:
+    scheme, value, meaning = code
+    return hd.sr.CodedConcept(value, scheme, meaning)
+
+
+def _spaced(dataset: Dataset, grid: Grid) -> Dataset:
+    """Readers stack the frames by this tag, which in the source can be absent or wrong."""
+    measures = dataset.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
+    measures.SpacingBetweenSlices = format_number_as_ds(grid.spacing[2])
+    return dataset
