@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import settings
 
 import mmef
+from mmef.model.referral import Referral, Rule
 from mmef.phantoms import brain_phantom
 from support import SHARED, tiny_images, tiny_model
 
@@ -12,6 +15,14 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def model():
     return tiny_model()
+
+
+@pytest.fixture(scope="session")
+def calibrated_model(model):
+    """By made-up rules, under which expected Dice is 1 / (1 + score), with a limit of 0.8."""
+    rules = dict.fromkeys(("combined", "confidence"), Rule(0.0, 1.0, 0.2, 1.0))
+    referral = Referral(5, 4, "combined", rules, absent_dice=0.5, inner=0.8, outer=0.2)
+    return model.with_card(replace(model.card, referral=referral))
 
 
 @pytest.fixture(scope="session")

@@ -1,17 +1,24 @@
 """Small models and images that many tests share."""
 
+import json
+import resource
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 import torch
+from hypothesis import strategies as st
 
 from mmef.cases import LoadedCase
 from mmef.model.card import Architecture, Card, Modality, TissueClass
 from mmef.phantoms.shapes import centred_grid, radius, texture
+from mmef.result.opinion import Opinion
+from mmef.result.result import Result
 from mmef.training.learner import Learner
 from mmef.training.recipe import Recipe
+from mmef.volumes.box import Box
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -73,5 +80,72 @@ def ball_case(seed):
     return LoadedCase(images, grid.image(ball.astype(np.uint8)))
 
 
+def reference_of(result, labels):
+    """A Result that is all but sure of `labels`, which lie on the model's grid."""
+    chances = np.stack([labels == label for label in result.card.labels])
+    return with_chances(result, chances * 0.98 + 0.02 / len(chances))
+
+
+def with_chances(result, *chances):
+    """Each modality in turn holds these (K, z, y, x) beliefs, and is trusted fully."""
+    card = replace(result.card, beta=((1.0,) * len(chances[0]),) * len(result.card.modalities))
+    box = Box.between(0, chances[0].shape[1:])
+    opinions = {
+        name: Opinion(
+            np.float32([*each, 1 - each.sum(0)]).clip(0),
+            np.ones(box.shape, bool),
+            box,
+            card.lattice.cropped(box),
+        )
+        for name, each in zip(card.modality_names, chances, strict=False)
+    }
+    return Result(card, replace(result.run, samples=0), opinions, {})
+
+
+@st.composite
+def mutations(draw, record):
+    """A JSON record with one entry, at any depth, removed, renamed or given another value."""
+
+    def places(node):
+        keys = node if isinstance(node, dict) else range(len(node)) if type(node) is list else ()
+        for key in keys:
+            yield node, key
+            yield from places(node[key])
+
+    record = json.loads(json.dumps(record))
+    found = list(places(record))
+    node, key = found[draw(st.randoms(use_true_random=True)).randrange(len(found))]
+    odd = [None, True, 0, -1, 3, 10**9, 10**30, 0.0, 0.5, -2.5, 1e300, "", "b", "../up", [], {}]
+    change, value = draw(st.sampled_from("vvvrx")), node[key]
+    if change == "v":
+        alike = [each for each in odd if type(each) is type(value)] or odd
+        node[key] = draw(st.sampled_from(alike) | st.sampled_from(odd) | st.text(max_size=3))
+    else:
+        del node[key]
+        if change == "r" and isinstance(node, dict):
+            node[draw(st.sampled_from(["", "b", "../up"]))] = value
+    return record
+
+
+@contextmanager
+def files_limited_to(size):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 def voxels(image):
     return sitk.GetArrayFromImage(image)
+
+
+def save_cohort(folder, names):
+    """A folder for each case, with images of a and b that no other case has."""
+    for index, name in enumerate(names):
+        (folder / name).mkdir(parents=True)
+        images = tiny_images((16 + index, 18, 16), 2.0)
+        for modality in "ab":
+            sitk.WriteImage(images[modality], folder / name / f"{modality}.nii.gz")
+    return folder

@@ -1,5 +1,19 @@
-"""The one error that every interface shows to the user as it stands."""
+"""The errors that every interface shows to the user."""
+
+import errno
+
+_REMEDIES = {
+    errno.ENOSPC: "The disk is full. Free some space, or choose another output folder.",
+    errno.EROFS: "The disk is read-only. Choose another output folder.",
+    errno.EACCES: "Check that you may use that file, and that no other program has it open.",
+}
 
 
 class InputError(ValueError):
     """Input that cannot be used. The message gives the cause and the remedy."""
+
+
+def explained(error: InputError | OSError) -> str:
+    """The system's own words name no remedy."""
+    remedy = _REMEDIES.get(getattr(error, "errno", None) or 0)
+    return f"{error}. {remedy}" if remedy else str(error)

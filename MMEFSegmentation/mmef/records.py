@@ -2,6 +2,8 @@
 
 import dataclasses
 import math
+import re
+import reprlib
 from types import UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
@@ -9,6 +11,7 @@ from mmef.errors import InputError
 
 Record = TypeVar("Record")
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _TYPE_NAMES = {
     bool: "true or false",
     int: "a whole number",
@@ -51,7 +54,10 @@ def _convert(hint: Any, value: object, where: str) -> Any:
         return choice
     if origin is dict:
         entries = _expect(dict, value, where).items()
-        return {key: _convert(arguments[1], item, f"{where}.{key}") for key, item in entries}
+        return {
+            _expect(str, key, where): _convert(arguments[1], item, f"{where}.{key}")
+            for key, item in entries
+        }
     if origin is tuple:
         items = _expect(list, value, where)
         if arguments[-1] is not Ellipsis:
@@ -60,11 +66,17 @@ def _convert(hint: Any, value: object, where: str) -> Any:
     if dataclasses.is_dataclass(hint):
         return from_plain(hint, value, where)  # type: ignore[arg-type]
     if hint is float and type(value) is int:
+        require(abs(value) < 2**63, f"'{where}' is too large a number. Correct it.")
         return float(value)
     return _expect(hint, value, where)
 
 
 def _expect(kind: type, value: Any, where: str) -> Any:
-    usable = type(value) is kind and (not isinstance(value, float) or math.isfinite(value))
-    require(usable, f"'{where}' must be {_TYPE_NAMES[kind]}, not {value!r}.")
+    usable = type(value) is kind
+    if isinstance(value, float):
+        usable &= math.isfinite(value)
+    elif isinstance(value, str):  # JSON can spell half a character, which cannot be printed.
+        usable &= not _SURROGATE.search(value)
+    if not usable:
+        raise InputError(f"'{where}' must be {_TYPE_NAMES[kind]}, not {reprlib.repr(value)}.")
     return value

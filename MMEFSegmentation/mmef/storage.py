@@ -2,13 +2,16 @@
 
 import csv
 import hashlib
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from mmef.errors import InputError
-from mmef.records import require
+from mmef.records import Record, from_plain, require
 
 MAX_TEXT_BYTES = 2**26
 
@@ -51,14 +54,41 @@ def checksum(path: Path) -> str:
 
 def read_text(path: Path) -> str:
     require(path.stat().st_size <= MAX_TEXT_BYTES, f"{path} is over 64 MB. Give a text file.")
+    content = path.read_bytes()
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return content.decode(json.detect_encoding(content))  # UTF-8, or what its BOM says.
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        raise InputError(f"{path} is not Unicode text. Save it as UTF-8.") from error
+
+
+def record_text(record: Any, version: int) -> str:
+    """A dataclass as JSON, under its format's version."""
+    return json.dumps({"format_version": version} | asdict(record), indent=1) + "\n"
+
+
+def parse_record(kind: type[Record], text: str | bytes, version: int, source: object) -> Record:
+    try:
+        content = json.loads(text)
+        found = content.pop("format_version")
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(f"{source} is damaged or is not MMEF's. Restore it.") from error
+    check_format_version(found, version, source)
+    try:
+        return from_plain(kind, content)
+    except InputError as error:
+        raise InputError(f"{source} is damaged. {error}") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing_file(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="replace")
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    with replacing_file(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+    with (
+        replacing_file(path) as draft,
+        draft.open("w", newline="", encoding="utf-8", errors="replace") as file,
+    ):
         writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
         writer.writerow({name: _cell(name) for name in writer.fieldnames})
         writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)

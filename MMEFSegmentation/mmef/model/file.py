@@ -11,6 +11,7 @@ import numpy as np
 
 from mmef.errors import InputError
 from mmef.model.card import Card
+from mmef.model.weights import split_file, weights_are_whole, weights_checksum
 from mmef.records import from_plain, require
 from mmef.storage import check_format_version, replacing_file
 
@@ -31,7 +32,11 @@ class Model:
     def pack(card: Card, weights: dict[str, np.ndarray]) -> "Model":
         from safetensors.numpy import save  # Slicer reads cards before this is installed.
 
-        header = {"format_version": FORMAT_VERSION, "card": asdict(card)}
+        header = {
+            "format_version": FORMAT_VERSION,
+            "weights_sha256": weights_checksum(save(weights)),
+            "card": asdict(card),
+        }
         return Model(card, save(weights, {"mmef": json.dumps(header)}))
 
     def with_card(self, card: Card) -> "Model":
@@ -68,18 +73,19 @@ def load_model(source: ModelSource) -> Model:
     )
     require(path.stat().st_size <= MAX_BYTES, f"{path} is over 2 GB, so it is not a model file.")
     content = path.read_bytes()
+    damaged = f"{path} is damaged or is not an MMEF model file. Copy it again from its source."
     try:
-        header_length = int.from_bytes(content[:8], "little")
-        header = json.loads(json.loads(content[8 : 8 + header_length])["__metadata__"]["mmef"])
+        tensors = json.loads(split_file(content)[0].tobytes())
+        header = json.loads(tensors["__metadata__"]["mmef"])
         version, plain_card = header["format_version"], header["card"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{path} is damaged or is not an MMEF model file. Copy it again from its source."
-        ) from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(damaged) from error
+    del tensors["__metadata__"]
     check_format_version(version, FORMAT_VERSION, path)
     try:
         card = from_plain(Card, plain_card)
         card.checked_beta(card.beta)
     except InputError as error:
         raise InputError(f"The card in {path} cannot be used. {error}") from error
+    require(weights_are_whole(content, tensors, header.get("weights_sha256"), card), damaged)
     return Model(card, content, path.resolve())

@@ -16,6 +16,7 @@ from mmef.result.result import Result
 from mmef.result.scales import MAP_SCALES
 from mmef.result.stored import FORMAT_VERSION, describe, pack_evidence, restore
 from mmef.storage import check_format_version, checksum
+from mmef.volumes.write import write_volume
 
 EVIDENCE = "evidence.npz"
 FIXED_NAMES = (EVIDENCE, *(f"{name}.nii.gz" for name in ("segmentation", *MAP_SCALES)))
@@ -46,7 +47,9 @@ def load_result(folder: str | os.PathLike[str]) -> Result:
         description = json.loads(path.read_bytes())
         check_format_version(description["format_version"], FORMAT_VERSION, path)
         expected = description.pop("checksums")[EVIDENCE]
-    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is damaged or is not MMEF's. Restore it.") from error
     require(
         evidence_path.is_file() and checksum(evidence_path) == expected,
@@ -62,7 +65,7 @@ def _save(
     names = [*volumes, EVIDENCE]
     with replacing_result(folder, {*names, *FIXED_NAMES}) as draft:
         with ThreadPoolExecutor(4 if result.grid.box.voxels < PARALLEL_VOXELS else 1) as pool:
-            list(pool.map(lambda name: sitk.WriteImage(volumes[name](), draft / name), volumes))
+            list(pool.map(lambda name: write_volume(volumes[name](), draft / name), volumes))
         (draft / EVIDENCE).write_bytes(pack_evidence(result))
         description["checksums"] = {name: checksum(draft / name) for name in names}
         (draft / MANIFEST).write_text(json.dumps(description, indent=2) + "\n")

@@ -44,9 +44,18 @@ def measure(labels: sitk.Image, card: Card, pet: sitk.Image | None) -> dict[str,
         name: Measurement(
             np.count_nonzero(mask) * grid.voxel_ml,
             longest_axial_diameter(mask, grid),
-            None if pet is None else _uptake(mask, grid, pet),
+            None if pet is None else uptake_in(mask, grid, pet),
         )
         for name, mask in masks.items()
+    }
+
+
+def region_volumes_ml(labels: sitk.Image, card: Card) -> dict[str, float]:
+    voxels, voxel_ml = sitk.GetArrayViewFromImage(labels), Grid.of(labels).voxel_ml
+    voxels = voxels[Box.around(voxels).slices]
+    return {
+        region: int(np.isin(voxels, members).sum()) * voxel_ml
+        for region, members in card.scored_regions.items()
     }
 
 
@@ -66,7 +75,7 @@ def longest_axial_diameter(mask: np.ndarray, grid: Grid) -> float:
     return longest
 
 
-def _uptake(mask: np.ndarray, grid: Grid, pet: sitk.Image) -> Uptake | None:
+def uptake_in(mask: np.ndarray, grid: Grid, pet: sitk.Image) -> Uptake | None:
     """Of the PET voxels whose centres lie in the mask. None if there is none."""
     box = Grid.of(pet).overlap(grid)
     if not (mask.any() and box.voxels):

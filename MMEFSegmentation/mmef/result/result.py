@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
@@ -15,12 +16,16 @@ from mmef.evidence import Fused, vacuous
 from mmef.model.card import Card
 from mmef.records import require
 from mmef.result.labelling import label_voxels
+from mmef.result.measurements import region_volumes_ml
 from mmef.result.opinion import Opinion, fuse_opinions
 from mmef.result.run import Run
 from mmef.result.samples import SampleSummary
 from mmef.volumes.box import Box, reframe
 from mmef.volumes.grid import Grid
 from mmef.volumes.resample import resample
+
+if TYPE_CHECKING:
+    from mmef.review.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,12 @@ class Result:
         return np.array([np.multiply(rows[name], t) for name, t in self.fusion.trust.items()])
 
     @property
+    def in_suv(self) -> str | None:
+        """The input on which uptake is measured. None if its units are in doubt."""
+        names = (name for name in self.opinions if self.card.modality(name).in_suv)
+        return None if "units" in self.run.overrides else next(names, None)
+
+    @property
     def segmentation(self) -> sitk.Image:
         return sitk.Image(self._segmentation)  # A lazy copy, so that edits leave this one alone.
 
@@ -75,6 +86,26 @@ class Result:
             tissue.name: int(np.count_nonzero(labels == tissue.label)) * self.grid.voxel_ml
             for tissue in self.card.classes[1:]
         }
+
+    @property
+    def region_volumes_ml(self) -> dict[str, float]:
+        return region_volumes_ml(self._segmentation, self.card)
+
+    @property
+    def expected_dice(self) -> float | None:
+        """The mean Dice over the card's regions, as predicted. None if it is not calibrated."""
+        return self.verdict.expected_dice
+
+    @property
+    def refer(self) -> bool:
+        """Whether the case needs a second look. False does not mean that it is correct."""
+        return self.verdict.refer
+
+    @cached_property
+    def verdict(self) -> "Verdict":
+        from mmef.review.verdict import verdict_of  # It reads Results, so it imports this file.
+
+        return verdict_of(self)
 
     @property
     def maps(self) -> Mapping[str, sitk.Image]:

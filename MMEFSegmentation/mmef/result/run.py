@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+import SimpleITK as sitk
+
 from mmef.volumes.grid import Grid
 
 
@@ -28,3 +31,11 @@ class Run:
     inputs: dict[str, InputRecord] = field(default_factory=dict)
     masked: bool = False
     roi: Grid | None = None
+
+    def motion_of(self, modality: str) -> tuple[tuple[float, ...], ...] | None:
+        return self.inputs[modality].motion if modality in self.inputs else None
+
+    def placed(self, modality: str, image: sitk.Image) -> sitk.Image:
+        """An input, moved as registration moved it."""
+        motion = self.motion_of(modality)
+        return Grid.of(image).moved(np.array(motion)).holding(image) if motion else image

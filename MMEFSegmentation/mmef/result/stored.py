@@ -1,6 +1,7 @@
 """A Result as plain data and one block of bytes, for result folders and for Slicer scenes."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from mmef.errors import InputError
 from mmef.evidence.spread import DROPOUT_MAPS
 from mmef.model.card import Card
-from mmef.records import from_plain
+from mmef.records import from_plain, require
 from mmef.result.opinion import Opinion
 from mmef.result.result import Fusion, Result
 from mmef.result.run import Run
@@ -17,8 +18,11 @@ from mmef.result.samples import SampleSummary
 from mmef.storage import check_format_version
 from mmef.volumes.box import Box
 from mmef.volumes.grid import Grid
+from mmef.volumes.prepare import MAX_MODEL_VOXELS
+from mmef.volumes.read import MAX_VOXELS
 
 FORMAT_VERSION = 2
+_MISFIT = "Its description does not fit its evidence. Restore it, or segment the case again."
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,17 @@ class _Description:
     model: Card
     inputs: dict[str, _Placement]
     samples: SampleSummary | None = None
+    # Like the volumes, these are for whoever reads the file. Reopening works them out again.
+    expected_dice: float | None = None
+    refer: bool = True
+    reasons: tuple[str, ...] = ()
 
 
 def describe(result: Result) -> dict[str, Any]:
     inputs = {name: _Placement(each.box, each.input_grid) for name, each in result.opinions.items()}
     parts = (result.volumes_ml, result.run, result.fusion, result.card, inputs)
-    return asdict(_Description(FORMAT_VERSION, *parts, result.sample_summary))
+    judged = (result.expected_dice, result.refer, result.verdict.reasons)
+    return asdict(_Description(FORMAT_VERSION, *parts, result.sample_summary, *judged))
 
 
 def pack_evidence(result: Result) -> bytes:
@@ -62,14 +71,41 @@ def restore(description: dict[str, Any], evidence: bytes, source: object) -> Res
     check_format_version(description.get("format_version"), FORMAT_VERSION, source)
     try:
         stored = from_plain(_Description, description)
+        with np.load(io.BytesIO(evidence)) as arrays:
+            opinions = {name: _opinion(name, stored, arrays) for name in stored.inputs}
+            maps = {name: arrays[name] for name in DROPOUT_MAPS if name in arrays}
+        _check_agreement(stored, maps)
     except InputError as error:
         raise InputError(f"{source} is damaged. {error}") from error
-    with np.load(io.BytesIO(evidence)) as arrays:
-        opinions = {}
-        for name, place in stored.inputs.items():
-            signal, classes = arrays[f"signal_{name}"], len(stored.model.classes)
-            opinions[name] = Opinion.silent(signal, place.box, place.input_grid, classes)
-            for volume, values in zip(opinions[name].masses, arrays[f"masses_{name}"], strict=True):
-                volume[signal] = values
-        maps = {name: arrays[name] for name in DROPOUT_MAPS if name in arrays}
     return Result(stored.model, stored.run, opinions, maps, stored.samples, stored.fusion)
+
+
+def _opinion(name: str, stored: _Description, arrays: Mapping[str, np.ndarray]) -> Opinion:
+    place, classes = stored.inputs[name], len(stored.model.classes)
+    require(name in stored.model.modality_names and f"signal_{name}" in arrays, _MISFIT)
+    signal, masses = arrays[f"signal_{name}"], arrays[f"masses_{name}"]
+    require(signal.shape == place.box.shape and len(masses) == classes + 1, _MISFIT)
+    opinion = Opinion.silent(signal, place.box, place.input_grid, classes)
+    for volume, values in zip(opinion.masses, masses, strict=True):
+        volume[signal] = values
+    return opinion
+
+
+def _check_agreement(stored: _Description, maps: Mapping[str, np.ndarray]) -> None:
+    """The description is text that anyone can edit, and no checksum covers it."""
+    card, trust, places = stored.model, stored.fusion.trust, stored.inputs.values()
+    for beta in (card.beta, stored.fusion.beta):
+        card.checked_beta(beta)
+    require(trust and trust.keys() <= stored.inputs.keys(), _MISFIT)
+    require(all(0 <= value <= 1 for value in trust.values()), "Trust must be from 0 to 1.")
+    box = Box.union(place.box for place in places)
+    require(box.voxels <= MAX_MODEL_VOXELS, _MISFIT)
+    require(all(volume.shape == box.shape for volume in maps.values()), _MISFIT)
+    for place in places:
+        grid = place.input_grid
+        require(len(grid.direction) == 9 and 0 < grid.box.voxels <= MAX_VOXELS, _MISFIT)
+        sound = 1e-3 < min(grid.spacing) <= max(grid.spacing) < 1e3 and grid.voxel_ml > 1e-12
+        require(sound and np.abs(grid.affine).max() < 1e7, _MISFIT)
+        require((card.lattice.box_covering(grid) & place.box).voxels, _MISFIT)
+    if summary := stored.samples:
+        require(summary.pairwise_dice.keys() == card.scored_regions.keys() and maps, _MISFIT)

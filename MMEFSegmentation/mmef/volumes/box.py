@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +33,10 @@ class Box:
         if not hits[0].size:
             return Box.between(0, 0)
         return Box.between([axis[0] for axis in hits], [axis[-1] + 1 for axis in hits])
+
+    @staticmethod
+    def of_slices(slices: Sequence[slice]) -> Box:
+        return Box.between([each.start for each in slices], [each.stop for each in slices])
 
     @staticmethod
     def union(boxes: Iterable[Box]) -> Box:

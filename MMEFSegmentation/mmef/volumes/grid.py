@@ -71,11 +71,11 @@ class Grid:
         depth, height, width = box.shape
         return replace(self, size=(width, height, depth), origin=(x, y, z))
 
-    def subdivided(self, parts: int) -> Grid:
+    def subdivided(self, parts: float) -> Grid:
         """The same extent, with each voxel cut into `parts` along every axis."""
         first = (1 / parts - 1) / 2
         return Grid(
-            tuple(np.multiply(self.size, parts).tolist()),
+            tuple(np.multiply(self.size, parts).astype(int).tolist()),
             tuple(np.divide(self.spacing, parts).tolist()),
             tuple((self.affine @ [first, first, first, 1])[:3].tolist()),
             self.direction,

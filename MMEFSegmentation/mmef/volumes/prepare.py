@@ -16,8 +16,6 @@ from mmef.volumes.resample import resample, support
 MAX_MODEL_VOXELS = 2**26
 """On the model's grid. A head-to-toe scan at 2.5 mm is within it."""
 MIN_SIDE = 4
-MAX_PLAUSIBLE_SUV = 200
-"""For the 99th percentile. Activity in Bq/ml runs to thousands."""
 
 Scale = Callable[[np.ndarray], np.ndarray]
 
@@ -50,6 +48,9 @@ class Averaged:
     box: Box
     input_grid: Grid
 
+    def volume_ml(self, lattice: Grid) -> float:
+        return float(self.coverage.sum()) * lattice.voxel_ml
+
     def normalised(self, scale: Scale) -> Scan:
         voxels = (scale(self.values) * self.coverage).astype(np.float32)
         voxels[(voxels == 0) & (self.coverage > 0)] = 1e-4
@@ -76,17 +77,21 @@ class Mask:
         return resample(self.inside, self.grid, grid) >= 0.5
 
 
-def average(
-    image: sitk.Image, modality: Modality, lattice: Grid, mask: Mask | None = None
-) -> Averaged:
-    grid, voxels = Grid.of(image), sitk.GetArrayViewFromImage(image)
-    box = lattice.box_covering(grid)
-    if box.voxels > MAX_MODEL_VOXELS:
+def check_extent(grid: Grid, lattice: Grid) -> None:
+    if lattice.box_covering(grid).voxels > MAX_MODEL_VOXELS:
         extent = " × ".join(f"{length:.0f}" for length in np.multiply(grid.size, grid.spacing))
         raise InputError(
             f"The image spans {extent} mm, which is over the limit of {MAX_MODEL_VOXELS:,} voxels "
             "at the model's spacing. Check the spacing in its header, or crop it."
         )
+
+
+def average(
+    image: sitk.Image, modality: Modality, lattice: Grid, mask: Mask | None = None
+) -> Averaged:
+    grid, voxels = Grid.of(image), sitk.GetArrayViewFromImage(image)
+    check_extent(grid, lattice)
+    box = lattice.box_covering(grid)
 
     blank = _padding_value(voxels) if modality.masked else None
     # A plane of nothing but zeros is padding or a lost slice, even where 0 is a valid value.
@@ -127,13 +132,6 @@ def average(
 
 def intensity_scale(averaged: Averaged, modality: Modality) -> Scale:
     """The function that brings a modality's values to about unit spread."""
-    if modality.in_suv:
-        high = np.percentile(averaged.values[averaged.coverage > 0], 99)
-        if high > MAX_PLAUSIBLE_SUV:
-            raise InputError(
-                f"Its values reach {high:.0f}, so they are not SUV. If it is a PET in Bq/ml, "
-                "convert it, as Slicer's PETDICOMExtension does on loading."
-            )
     if modality.normalisation == "log":
         return lambda values: np.log1p(np.maximum(values, 0))
     if modality.window:

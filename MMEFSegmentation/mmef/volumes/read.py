@@ -7,17 +7,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
 from mmef.dicom.find import is_dicom_source, only_series
 from mmef.dicom.series import Series
 from mmef.errors import InputError
 from mmef.records import require
+from mmef.volumes.grid import Grid
 from mmef.volumes.nifti import check_nifti
 
 VOLUME_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 MAX_VOXELS = 2**30
 """Twice a head-to-toe CT of 512 × 512 × 2048."""
+MAX_BYTES = 2**32
+"""Of one image's voxels in memory."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,24 @@ def read_volume(source: VolumeSource, channel: int | None = None) -> sitk.Image:
         )
     path = Path(source)
     return _read_dicom(only_series(path)) if holds_dicom(path) else _read_file(path, channel)
+
+
+def header_grid(source: VolumeSource) -> Grid | None:
+    """Without reading any voxel. None where only `read_volume` can tell."""
+    if isinstance(source, Series):
+        from mmef.dicom.layout import layout_of
+
+        return layout_of(source).grid
+    path = source.path if isinstance(source, Channel) else source
+    if not isinstance(path, str | os.PathLike) or holds_dicom(Path(path)):
+        return None
+    with _opened(Path(path)) as header:
+        if (axes := header.GetDimension()) < 3:
+            return None
+        direction = np.reshape(header.GetDirection(), (axes, axes))[:3, :3]
+        geometry = (header.GetSize(), header.GetSpacing(), header.GetOrigin())
+        size, spacing, origin = (each[:3] for each in geometry)
+        return Grid(size, spacing, origin, tuple(direction.ravel().tolist()))
 
 
 def read_labels(path: Path) -> sitk.Image:
@@ -94,6 +116,13 @@ def _read_file(path: Path, channel: int | None, least_side: int = 2) -> sitk.Ima
             reader.SetExtractIndex((0, 0, 0, channel))
             reader.SetExtractSize((*size, 0))
         _check_layout(size, components, str(path), least_side)
+        one_voxel = sitk.Image([1, 1, 1], reader.GetPixelID(), reader.GetNumberOfComponents())
+        needed = math.prod(size) * sitk.GetArrayViewFromImage(one_voxel).nbytes
+        require(
+            needed <= MAX_BYTES,
+            f"{path} would take {needed / 2**30:.1f} GiB of memory, over the limit of "
+            f"{MAX_BYTES // 2**30} GiB. Crop it, or save it with 16-bit voxels.",
+        )
         if reader.HasMetaDataKey("nifti_type") and path.name.casefold().endswith(
             (".nii", ".nii.gz")
         ):

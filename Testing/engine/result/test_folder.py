@@ -1,13 +1,18 @@
+import gzip
+import itertools
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import mmef
 from mmef import InputError
 from mmef.volumes.grid import Grid
-from support import voxels
+from support import files_limited_to, mutations, tiny_images, voxels
 
 
 def contents(folder):
@@ -78,3 +83,60 @@ def test_unusable_folders_are_named(result, tmp_path):
     (tmp_path / "result.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="format version 99"):
         mmef.load_result(tmp_path)
+
+
+@pytest.mark.parametrize("room", [0, 2000, 20_000])
+def test_a_full_disk_is_noticed_though_itk_is_silent(result, tmp_path, room):
+    """A limit on the size of files makes writes fail as a full disk does."""
+    result.save(tmp_path)
+    before = contents(tmp_path)
+    with files_limited_to(room), pytest.raises(OSError, match="full disk"):
+        result.fuse(["a"]).save(tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_a_kill_while_files_move_in_does_not_block_the_next_run(result, tmp_path, monkeypatch):
+    result.save(tmp_path)
+    moves, move = itertools.count(), Path.replace
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Path, "replace", lambda *paths: 1 / (next(moves) < 3) and move(*paths))
+        result.fuse(["a"]).save(tmp_path)
+    assert set(result.save(tmp_path)) == set(tmp_path.iterdir())
+
+
+def test_the_record_tells_how_it_was_made_and_names_nobody(model, images, tmp_path):
+    image = sitk.Image(images["a"])
+    image.SetMetaData("descrip", "Mustermann")
+    sitk.WriteImage(image, tmp_path / "Mustermann.nii")
+    result = mmef.segment(model, {"a": tmp_path / "Mustermann.nii"}, samples=2, seed=5)
+    files = result.save(tmp_path / "out")
+    run = json.loads((tmp_path / "out/result.json").read_bytes())["run"]
+    assert (run["model_sha256"], run["version"]) == (model.sha256, mmef.__version__)
+    assert (run["samples"], run["seed"], run["overrides"]) == (2, 5, [])
+    for name, same in (("a", True), ("b", False)):
+        other = mmef.segment(model, {"a": images[name]}, samples=0).run.inputs["a"]
+        assert (other.sha256 == run["inputs"]["a"]["sha256"]) == same
+    for file in files:
+        content = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+        assert b"Mustermann" not in content
+
+
+@pytest.fixture(scope="module")
+def small_folder(calibrated_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("small")
+    mmef.segment(calibrated_model, tiny_images((10, 12, 10), 2.0), samples=4).save(folder)
+    return folder, json.loads((folder / "result.json").read_bytes())
+
+
+@settings(max_examples=400)
+@given(st.data())
+def test_any_description_is_refused_or_works(small_folder, data):
+    folder, description = small_folder
+    (folder / "result.json").write_text(json.dumps(data.draw(mutations(description))))
+    try:
+        result = mmef.load_result(folder)
+    except InputError as error:
+        assert str(folder) in str(error)
+    else:
+        assert result.segmentation.GetSize() == result.maps["conflict"].GetSize()
+        assert result.expected_dice is None or 0 <= result.expected_dice <= 1

@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from mmef import InputError, read_volume
+from mmef import InputError, read_volume, segment
 from mmef.volumes import read
 from support import voxels
 
@@ -45,6 +47,13 @@ def test_an_uncompressed_namesake_is_never_read_in_place_of_a_file(tmp_path, ima
         read_volume(tmp_path / "scan.nii.gz")
 
 
+@pytest.mark.parametrize("kind", [*"bBhHiIlLfd"])
+def test_every_voxel_type(tmp_path, kind):
+    values = np.arange(60).reshape(3, 4, 5).astype(kind)
+    sitk.WriteImage(sitk.GetImageFromArray(values), tmp_path / "scan.nii.gz")
+    np.testing.assert_array_equal(voxels(read_volume(tmp_path / "scan.nii.gz")), values)
+
+
 def test_one_channel_of_a_4d_file(tmp_path, images):
     path = tmp_path / "stack.nii.gz"
     sitk.WriteImage(sitk.JoinSeries([images["a"], images["b"]]), path)
@@ -61,7 +70,7 @@ def test_one_channel_of_a_4d_file(tmp_path, images):
     ("source", "cause"),
     [
         ("missing.nii", "does not exist"),
-        (".", "is a folder"),
+        (Path(__file__).parent, "is a folder"),
         (__file__, "not a NIfTI"),
         (np.zeros((4, 4, 4)), "no geometry"),
         (sitk.Image(8, 8, sitk.sitkUInt8), "not a 3D volume"),
@@ -82,3 +91,17 @@ def test_the_limit_is_applied_to_the_header_alone(tmp_path):
     )
     with pytest.raises(InputError, match=f"{read.MAX_VOXELS:,}"):
         read_volume(path)
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [
+        ("type: double\nsizes: 1024 1024 1000\nspacings: .1 .1 .1", "7.8 GiB of memory"),
+        ("type: short\nsizes: 512 512 512\nspacings: 10 10 10", "spans 5120 × 5120 × 5120 mm"),
+    ],
+)
+def test_so_are_the_limits_on_memory_and_extent(model, tmp_path, header, cause):
+    path = tmp_path / "huge.nrrd"
+    path.write_text(f"NRRD0004\ndimension: 3\n{header}\nendian: little\nencoding: raw\n\n")
+    with pytest.raises(InputError, match=cause):
+        segment(model, {"a": path})

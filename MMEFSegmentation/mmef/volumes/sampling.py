@@ -1,0 +1,12 @@
+"""An image's values at a grid's voxel centres, with no averaging: for labels and pictures."""
+
+import SimpleITK as sitk
+
+from mmef.volumes.grid import Grid
+
+
+def sampled_on(
+    grid: Grid, image: sitk.Image, interpolator: int = sitk.sitkNearestNeighbor
+) -> sitk.Image:
+    geometry = (grid.origin, grid.spacing, grid.direction)
+    return sitk.Resample(image, grid.size, sitk.Transform(), interpolator, *geometry)
