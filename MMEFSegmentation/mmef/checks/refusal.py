@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from mmef.errors import InputError
 from mmef.records import require
 
-CHECKS = ("duplicate", "units", "anatomy", "region", "modality", "overlap", "alignment")
+CHECKS = ("anatomy", "region", "duplicate", "units", "modality", "overlap", "alignment")
 """In the order in which they run. A fault can upset later checks, so causes come first."""
 CURED_BY_REGISTRATION = ("overlap", "alignment")
 ALL = "all"

@@ -18,6 +18,7 @@ from mmef.result.result import Result
 from mmef.storage import check_writable, replacing_file
 from mmef.volumes.box import Box
 from mmef.volumes.grid import Grid
+from mmef.volumes.sampling import sampled_on
 
 
 def export_dicom(
@@ -105,6 +106,4 @@ def _differ(one: sitk.Image, other: sitk.Image) -> bool:
 
 
 def _on(grid: Grid, labels: sitk.Image) -> np.ndarray:
-    geometry = (grid.origin, grid.spacing, grid.direction)
-    image = sitk.Resample(labels, grid.size, sitk.Transform(), sitk.sitkNearestNeighbor, *geometry)
-    return sitk.GetArrayFromImage(image)
+    return sitk.GetArrayFromImage(sampled_on(grid, labels))

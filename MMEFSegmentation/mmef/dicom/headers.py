@@ -9,11 +9,13 @@ from typing import Any
 
 import pydicom
 from pydicom.datadict import tag_for_keyword
+from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 
 from mmef.dicom.series import Frame
 from mmef.errors import InputError
 
+_PIXEL_GROUP = 0x7FE0
 _KEYWORDS = (
     *("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber"),
     *("Modality", "SeriesDescription", "ProtocolName", "ImageType", "SeriesType"),
@@ -67,11 +69,18 @@ def reading(path: Path) -> Iterator[None]:
 
 def frames_of(path: Path) -> list[Frame]:
     """None for a file that holds no image, such as a report or a DICOMDIR."""
+    has_pixels = False
+
+    def at_pixels(tag: int, vr: str | None, length: int) -> bool:
+        nonlocal has_pixels
+        has_pixels = tag >> 16 == _PIXEL_GROUP
+        return has_pixels
+
     # pydicom would quote the values that it finds fault with, and they can be names.
     with reading(path), path.open("rb") as file, pydicom.config.disable_value_validation():
-        header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+        header = read_partial(file, at_pixels, force=True)
         kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
-        if not (file.read(1) and "Rows" in header):
+        if not (has_pixels and "Rows" in header):
             if "Image Storage" in getattr(kind, "name", "") or (header.preamble and not header):
                 raise EOFError
             return []

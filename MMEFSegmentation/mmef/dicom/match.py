@@ -32,7 +32,8 @@ def match_study(card: Card, study: Sequence[Series]) -> dict[str, Series]:
     missing = [name for name in card.modality_names if name not in found]
     if missing and (unused := [series for series in study if series not in found.values()]):
         logging.getLogger(__name__).warning(
-            "No series was recognised as %s. Left unused: %s.", " or ".join(missing), listed(unused)
+            "No series was recognised as %s. Left unused: %s.",
+            *(" or ".join(missing), ", ".join(series.title for series in unused)),
         )
     return found
 

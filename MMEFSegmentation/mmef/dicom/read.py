@@ -19,7 +19,7 @@ def read_series(series: Series, layout: Layout) -> sitk.Image:
     if not layout.is_even:
         logging.getLogger(__name__).warning(
             "%s lacks a slice or is unevenly spaced. It was interpolated to %.2f mm.",
-            *(series, layout.grid.spacing[2]),
+            *(series.title, layout.grid.spacing[2]),
         )
     return layout.grid.image(layout.regular(_slices(series, layout)))
 

@@ -60,10 +60,14 @@ class Series:
     def paths(self) -> list[Path]:
         return list(dict.fromkeys(frame.path for frame in self.frames))
 
+    @property
+    def title(self) -> str:
+        """For logs, which get no free text: a description can hold anything."""
+        return f"{self.modality} series {self.number}"
+
     def __repr__(self) -> str:
-        """For messages, so it never names the patient."""
-        description = f' "{self.description}"' if self.description else ""
-        return f"{self.modality} series {self.number}{description}"
+        """For messages."""
+        return f'{self.title} "{self.description}"' if self.description else self.title
 
 
 def listed(series: Iterable[Series]) -> str:

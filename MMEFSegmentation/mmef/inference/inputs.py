@@ -12,19 +12,27 @@ import SimpleITK as sitk
 from mmef.checks.battery import run_checks
 from mmef.checks.refusal import Override, overridden
 from mmef.checks.registration import find_motion
+from mmef.checks.submitted import Submitted
 from mmef.errors import InputError
+from mmef.inference.sources import Images, resolve_sources
 from mmef.model.card import Card
 from mmef.model.file import ModelSource, load_model
 from mmef.records import require
 from mmef.result.run import InputRecord
 from mmef.volumes.box import Box
 from mmef.volumes.grid import Grid
-from mmef.volumes.prepare import MAX_MODEL_VOXELS, Averaged, Mask, Scan, average, intensity_scale
-from mmef.volumes.read import VolumeSource, read_volume
+from mmef.volumes.prepare import (
+    MAX_MODEL_VOXELS,
+    Averaged,
+    Mask,
+    Scan,
+    average,
+    check_extent,
+    intensity_scale,
+)
+from mmef.volumes.read import VolumeSource, header_grid, read_volume
 
 Value = TypeVar("Value")
-Images = Mapping[str, VolumeSource | None]
-"""An image of None counts as not given."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +59,8 @@ def prepare_case(
     """Read, register, mask, normalise and check. The arguments are those of `segment`."""
     card, passed_over = load_model(model).card, overridden(override)
     wholes, motions = average_inputs(card, images, mask, register)
-    scans = _scans(card, wholes, roi)
-    overrides = run_checks(card, wholes, scans, passed_over)
+    scans = scans_of(card, wholes, roi)
+    overrides = run_checks(Submitted(card, wholes, scans), passed_over)
     require(
         Box.union(scan.box for scan in scans.values()).voxels <= MAX_MODEL_VOXELS,
         "The images lie too far apart to be held in memory together. Register them.",
@@ -69,14 +77,15 @@ def prepare_case(
 
 def prepare_inputs(card: Card, images: Images, roi: Grid | None = None) -> dict[str, Scan]:
     """The scans alone, and unchecked."""
-    return _scans(card, average_inputs(card, images)[0], roi)
+    return scans_of(card, average_inputs(card, images)[0], roi)
 
 
 def average_inputs(
     card: Card, images: Images, mask: VolumeSource | None = None, register: bool = False
 ) -> tuple[dict[str, Averaged], dict[str, np.ndarray]]:
     """Each image on the model's lattice, and the motion of each that was registered."""
-    sources = card.by_modality(images)
+    sources = resolve_sources(card, images)
+    _each(sources, lambda name: _check_header(sources[name], card))
     inside = None if mask is None else _named("mask", lambda _: Mask.of(read_volume(mask)))
     first, *others = sources
 
@@ -94,13 +103,20 @@ def average_inputs(
     return _each(read, lambda name: averaged(name, read[name], inside)), motions
 
 
-def _scans(card: Card, wholes: Mapping[str, Averaged], roi: Grid | None) -> dict[str, Scan]:
+def scans_of(
+    card: Card, wholes: Mapping[str, Averaged], roi: Grid | None = None
+) -> dict[str, Scan]:
     def scan(name: str) -> Scan:
         # Normalised first, as a region may be mostly tumour.
         whole = wholes[name].normalised(intensity_scale(wholes[name], card.modality(name)))
         return whole.within(roi, card.lattice) if roi else whole
 
     return _each(wholes, scan)
+
+
+def _check_header(source: VolumeSource, card: Card) -> None:
+    if grid := header_grid(source):
+        check_extent(grid, card.lattice)
 
 
 def _each(names: Iterable[str], work: Callable[[str], Value]) -> dict[str, Value]:

@@ -5,7 +5,8 @@ from functools import partial
 from numbers import Integral
 
 from mmef.checks.refusal import Override
-from mmef.inference.inputs import Images, Prepared, prepare_case
+from mmef.inference.inputs import Prepared, prepare_case
+from mmef.inference.sources import Images
 from mmef.model.file import Model, ModelSource, load_model
 from mmef.progress import Progress, part_of, silent
 from mmef.records import require

@@ -9,12 +9,14 @@ import numpy as np
 
 from mmef.errors import InputError
 from mmef.evidence.fusion import MAX_CLASSES
+from mmef.model.expectations import Expectations
 from mmef.model.referral import Referral
 from mmef.records import require
 from mmef.volumes.grid import Grid
 
 Value = TypeVar("Value")
 
+MAX_MODALITIES = 16
 BETA_MEANING = (
     "How far the model trusts each modality to rule a class out, from 0 to 1. "
     "It is a property of the model, not of the patient."
@@ -38,15 +40,15 @@ class Modality:
 
     def __post_init__(self) -> None:
         require(
-            re.fullmatch(r"[a-z][a-z0-9]*", self.name),
-            f"The modality name {self.name!r} must be lower-case letters and digits.",
+            re.fullmatch(r"[a-z][a-z0-9]{0,39}", self.name),
+            f"The modality name {self.name!r} must be up to 40 lower-case letters and digits.",
         )
         require(
             (self.normalisation == "window") == (self.window is not None),
             f"Give {self.name} a 'window' if, and only if, its normalisation is \"window\".",
         )
         require(
-            self.window is None or self.window[0] < self.window[1],
+            self.window is None or -1e9 < self.window[0] < self.window[1] - 1e-9 < 1e9,
             f"The window of {self.name} must be [lowest, highest].",
         )
 
@@ -127,14 +129,18 @@ class Card:
     subset_dice: dict[str, dict[str, float]] = field(default_factory=dict)
     """Mean Dice, by the set of cases and then by modalities, as in "t1gd+flair"."""
     referral: Referral | None = None
+    expects: Expectations = field(default_factory=Expectations)
 
     def __post_init__(self) -> None:
         labels, spellings = self.labels, [s for m in self.modalities for s in m.spellings]
         require(
-            re.fullmatch(r"\w[\w.-]*", self.name),
-            f"The model name {self.name!r} must be letters, digits, dots and hyphens.",
+            re.fullmatch(r"\w[\w.-]{0,59}", self.name),
+            f"The model name {self.name!r} must be up to 60 letters, digits, dots and hyphens.",
         )
-        require(self.modalities, "A model needs at least one modality.")
+        require(
+            1 <= len(self.modalities) <= MAX_MODALITIES,
+            f"A model needs at least one modality, and at most {MAX_MODALITIES}.",
+        )
         require(len(set(spellings)) == len(spellings), "Modalities must not share a name or alias.")
         require(2 <= len(labels) <= MAX_CLASSES, f"A model needs 2 to {MAX_CLASSES} classes.")
         require(labels[0] == 0, "The first class must be the background, with label 0.")
@@ -150,12 +156,19 @@ class Card:
             "A 'colour' is red, green and blue, each from 0 to 255.",
         )
         require("mean" not in self.regions, "A region cannot be called 'mean'. Rename it.")
-        require(min(self.spacing) > 0, "'spacing' must be positive, in millimetres.")
+        require(
+            0.05 <= min(self.spacing) <= max(self.spacing) <= 50,
+            "'spacing' must be from 0.05 to 50, in millimetres.",
+        )
         for region, members in self.regions.items():
             require(
                 members and set(members) <= set(labels[1:]),
                 f"Region {region} must list some of the labels {labels[1:]}.",
             )
+        require(
+            self.expects.modality_names <= set(self.modality_names),
+            f"'expects' may name only these modalities: {', '.join(self.modality_names)}.",
+        )
         if self.beta:
             self.checked_beta(self.beta)
 

@@ -5,15 +5,17 @@ sharp as what the model sees in use.
 """
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from mmef.cases import Case
+from mmef.checks.units import units_fault
 from mmef.errors import InputError
 from mmef.model.card import Card
+from mmef.model.expectations import Expectations
 from mmef.storage import checksum, replacing_file
 from mmef.volumes.box import Box, reframe
 from mmef.volumes.grid import Grid
@@ -38,7 +40,10 @@ class CachedCase:
 
 
 def fingerprint(case: Case, card: Card) -> str:
-    """Changes with the case's files, and with whatever in the card shapes the cache."""
+    """Changes with the case's files, and with whatever in the card shapes the cache.
+
+    Checkpoints hold it, so a new field of Modality would keep earlier runs from resuming.
+    """
     channels = [file.channel for file in case.images.values()]
     settings = (card.modalities, card.labels, card.spacing, case.relabel, channels)
     digest = hashlib.sha256(repr(settings).encode())
@@ -70,7 +75,11 @@ def _volumes(case: Case, card: Card) -> np.ndarray:
     for modality in card.modalities:
         image = loaded.images[modality.name]
         try:
-            scale = intensity_scale(average(image, modality, card.lattice), modality)
+            averaged = average(image, modality, card.lattice)
+            # By the bounds of the units alone: the card's levels are for later input.
+            if fault := units_fault(replace(card, expects=Expectations()), modality.name, averaged):
+                raise InputError(fault)
+            scale = intensity_scale(averaged, modality)
             scans.append(average(image, modality, lattice).normalised(scale))
         except InputError as error:
             raise InputError(f"{case.images[modality.name].path}: {error}") from error

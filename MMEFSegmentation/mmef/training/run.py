@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import cast
 
@@ -14,9 +14,10 @@ from mmef.cases.margins import load_cut
 from mmef.checks.refusal import ALL
 from mmef.evaluation.overlap import region_dice
 from mmef.inference.segment import segment
+from mmef.model.expectations import Expectations
 from mmef.model.file import SUFFIX, Model
 from mmef.progress import Progress
-from mmef.records import require
+from mmef.records import from_plain, require
 from mmef.storage import check_format_version, replacing_file, write_csv
 from mmef.training.cache import CachedCase
 from mmef.training.curves import draw_curves
@@ -140,10 +141,17 @@ class TrainingRun:
         state = torch.load(self._checkpoint_path, map_location="cpu", weights_only=True)
         check_format_version(state.get("format_version"), FORMAT_VERSION, self._checkpoint_path)
         for aspect, value in self._identity.items():
+            stored = state["identity"][aspect]
             require(
-                state["identity"][aspect] == value,
+                _essence(stored) == _essence(str(value)) if aspect == "recipe" else stored == value,
                 f"{self.folder} holds a run with another {aspect}. Choose another output folder.",
             )
         self._steps.load_state_dict(state["steps"])
         self._average.load_state_dict(state["average"])
         self.validations = state["validations"]
+
+
+def _essence(recipe_json: str) -> Recipe:
+    """With defaults for the entries of later releases, and without what no step depends on."""
+    recipe = from_plain(Recipe, json.loads(recipe_json))
+    return replace(recipe, model=replace(recipe.model, expects=Expectations()))

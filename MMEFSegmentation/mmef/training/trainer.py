@@ -1,5 +1,6 @@
 """`train`: check the data, complete the recipe, and make one run or one for each fold."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from mmef.progress import Progress, part_of, silent
 from mmef.records import require
 from mmef.storage import check_writable, write_csv
 from mmef.training.cache import CachedCase, cached
+from mmef.training.expectations import Survey, learn_expectations, survey, surveyed_cases
 from mmef.training.plan import plan
 from mmef.training.processes import Processes
 from mmef.training.recipe import Recipe
@@ -54,10 +56,18 @@ def train(
             cache = checked_cache(cases, recipe, folder / "cache", progress)
         names = [each.volumes_path.name for each in cache.values()]
         fingerprint = hashlib.sha256(repr(names).encode()).hexdigest()
-        runs = [
-            TrainingRun(_for_run(recipe, split, start), split, path, processes, start, fingerprint)
-            for path, split in splits.items()
-        ]
+
+        @functools.cache
+        def survey_of(name: str) -> Survey:
+            progress("Learning what valid input looks like", 0)
+            return survey(next(case for case in cases if case.name == name), recipe.model)
+
+        runs = []
+        for path, split in splits.items():
+            # Only the leader writes models.
+            surveyed = surveyed_cases(split.training) if processes.leads else ()
+            own = _for_run(recipe, split, start, [survey_of(case.name) for case in surveyed])
+            runs.append(TrainingRun(own, split, path, processes, start, fingerprint))
         processes.wait_for_all()  # Nothing is written until every process has read the folder.
         for index, run in enumerate(runs):
             training = [cache[case.name] for case in run.split.training]
@@ -89,7 +99,9 @@ def checked_cache(
     return cache
 
 
-def _for_run(recipe: Recipe, split: Split, start: Model | None) -> Recipe:
+def _for_run(
+    recipe: Recipe, split: Split, start: Model | None, surveys: Sequence[Survey]
+) -> Recipe:
     """The recipe with a card that tells what this very run learns from."""
     story = f"Trained on {len(split.training)} cases and validated on {len(split.validation)}."
     story = f"{story} {recipe.model.training_data}".strip()
@@ -97,4 +109,7 @@ def _for_run(recipe: Recipe, split: Split, start: Model | None) -> Recipe:
     if start:
         story += f" Fine-tuned from {start.card.name}: {start.card.training_data}"
         schedule = replace(schedule, learning_rate=schedule.learning_rate * FINE_TUNING_RATE)
-    return Recipe(replace(recipe.model, training_data=story), schedule)
+    expects = learn_expectations(recipe.model, surveys)
+    # A referral rule holds only for the weights that it was calibrated on.
+    card = replace(recipe.model, training_data=story, expects=expects, referral=None)
+    return Recipe(card, schedule)

@@ -60,6 +60,10 @@ def read_back(path, like):
 
 def read_map(path):
     dcmqi("paramap2itkimage", inputDICOM=path, outputDirectory=path.parent, outputType="nrrd")
+    # Slicer's loader needs both.
+    described = json.loads((path.parent / "meta.json").read_bytes())
+    assert described["QuantityValueCode"]["CodeValue"] == path.stem
+    assert described["MeasurementUnitsCode"]["CodeValue"] == "1"
     return sitk.ReadImage(path.parent / "pmap.nrrd")
 
 

@@ -89,6 +89,15 @@ def test_the_jpeg_family(tmp_path, image, compressor, name):
     assert_same(read_volume(tmp_path / "series"), image)
 
 
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian])
+def test_other_encodings(tmp_path, image, syntax):
+    datasets = slices_of(image)
+    for dataset in datasets:
+        dataset.file_meta.TransferSyntaxUID = syntax
+    write(tmp_path, datasets)
+    assert_same(read_volume(tmp_path), image)
+
+
 def test_old_files_without_a_preamble_and_with_spare_bits(tmp_path, image):
     for z, dataset in enumerate(slices_of(image, "CT", BitsStored=12, HighBit=11)):
         dataset.PixelData = (voxels(image)[z] & 0x0FFF | 0x2000).tobytes()

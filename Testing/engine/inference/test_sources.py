@@ -79,7 +79,7 @@ def test_an_mr_study_by_descriptions_and_contrast_agent(tmp_path):
 def test_a_modality_that_is_not_found_is_mentioned(tmp_path, caplog):
     study = study_of(tmp_path, ("MR", "T2", {}), ("MR", "BRAVO", {}))
     assert numbers(resolve_sources(BRAIN, study)) == [("t2", 1)]
-    assert 'Left unused: MR series 2 "BRAVO"' in caplog.text
+    assert "Left unused: MR series 2." in caplog.text
 
 
 @pytest.mark.parametrize(

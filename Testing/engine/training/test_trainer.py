@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -80,6 +81,14 @@ def test_resuming_after_a_kill_is_exact(recipe, data, trained, tmp_path):
     torch.testing.assert_close(ours["steps"]["learner"], theirs["steps"]["learner"], atol=0, rtol=0)
     torch.testing.assert_close(ours["average"], theirs["average"], atol=0, rtol=0)
     assert ours["average"]["n_averaged"] == 31
+
+
+@pytest.mark.parametrize("stored", sorted(ROOT.glob("Testing/stored/*/checkpoint.pt")))
+def test_a_checkpoint_of_an_earlier_release_resumes(recipe, data, tmp_path, stored):
+    shutil.copy(stored, tmp_path)
+    fractions = []
+    train(recipe, data, tmp_path, device="cpu", progress=lambda _, done: fractions.append(done))
+    assert min(filter(None, fractions)) > 0.5
 
 
 def test_another_run_is_never_overwritten(recipe, data, trained):

@@ -1,0 +1,1 @@
+"""Measuring the input checks: what they catch, what they refuse wrongly, and how long they take."""

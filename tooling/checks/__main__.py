@@ -1,0 +1,98 @@
+"""Print the checks' false alarms, their detection rates and times, and how registration fares."""
+
+import argparse
+import itertools
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from mmef.cases import LoadedCase, find_cases
+from mmef.cases.margins import load_cut
+from mmef.checks.battery import run_checks
+from mmef.checks.submitted import Submitted
+from mmef.errors import InputError
+from mmef.inference.inputs import average_inputs, scans_of
+from mmef.model.card import Card
+from mmef.model.file import load_model
+from mmef.training.recipe import load_recipe
+from tooling.checks.faults import Images, faults, flaws
+from tooling.checks.registration import registration_table
+from tooling.tables import markdown
+
+STUDIES = {"sarcoma": "sarcoma-petct", "brain": "brain-glioma"}
+
+Verdict = tuple[str, bool, float]
+"""What was tried, whether it was refused, and the seconds that the checks took."""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/measure-checks", description=__doc__)
+    for name in STUDIES:
+        parser.add_argument(f"--{name}", type=Path, help="a folder with test/, and any other sets")
+    arguments = parser.parse_args()
+    for name, model_name in STUDIES.items():
+        if data := getattr(arguments, name):
+            model, cut = load_model(model_name), load_recipe(model_name).training.cut_margins
+            card = model.card
+            print(f"## {model_name}\n\n{table('Valid input', valid_verdicts(card, data, cut))}")
+            cases = [load_cut(case, cut) for case in find_cases(data / "test", card)]
+            print(table("Fault", fault_verdicts(card, cases)))
+            print(registration_table(model, cases), flush=True)
+
+
+def valid_verdicts(card: Card, data: Path, cut: float) -> Iterator[Verdict]:
+    for folder in sorted(filter(Path.is_dir, data.iterdir())):
+        for case, mm in itertools.product(find_cases(folder, card), sorted({0, cut})):
+            loaded, title = load_cut(case, mm), f"`{folder.name}`{', margins cut' if mm else ''}"
+            wholes = average_inputs(card, loaded.images)[0]
+            scans = scans_of(card, wholes)
+            for size in range(len(wholes), 0, -1):
+                kind = "all modalities" if size == len(wholes) else "each subset"
+                for names in itertools.combinations(wholes, size):
+                    subset = Submitted(
+                        card, {n: wholes[n] for n in names}, {n: scans[n] for n in names}
+                    )
+                    yield f"{title}, {kind}", *_checked(subset)
+            if folder.name != "train" and mm == cut:
+                yield from ((title, *verdict(card, each)) for title, each in flaws(card, loaded))
+
+
+def fault_verdicts(card: Card, cases: list[LoadedCase]) -> Iterator[Verdict]:
+    for seed, case in enumerate(cases):
+        for title, images in faults(card, case, cases[seed - 1], seed):
+            yield title, *verdict(card, images)
+
+
+def verdict(card: Card, images: Images) -> tuple[bool, float]:
+    try:
+        wholes = average_inputs(card, images)[0]
+    except InputError:
+        return True, 0.0
+    return _checked(Submitted(card, wholes, scans_of(card, wholes)))
+
+
+def table(heading: str, verdicts: Iterable[Verdict]) -> str:
+    refusals, times = defaultdict(list), defaultdict(list)
+    for title, refused, seconds in verdicts:
+        refusals[title].append(refused)
+        times[title].append(1000 * seconds)
+    rows = [
+        [title, f"{sum(found)} of {len(found)}", round(statistics.median(times[title]))]
+        for title, found in refusals.items()
+    ]
+    return markdown([heading, "Refused", "Median ms"], rows)
+
+
+def _checked(case: Submitted) -> tuple[bool, float]:
+    started = time.perf_counter()
+    try:
+        refused = bool(run_checks(case, ()))
+    except InputError:
+        refused = True
+    return refused, time.perf_counter() - started
+
+
+if __name__ == "__main__":
+    main()
