@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import SimpleITK as sitk
 
+from mmef.calibration.corruptions import RUINOUS, corrupted
 from mmef.cases import LoadedCase
 from mmef.evaluation.evaluate import Estimate
 from mmef.evaluation.overlap import dice, region_dice
@@ -14,7 +15,6 @@ from mmef.phantoms.shapes import radius
 from mmef.result.opinion import Opinion
 from mmef.result.result import Result
 from mmef.volumes.grid import Grid
-from tooling.comparison.corruptions import CORRUPTIONS, corrupted
 from tooling.comparison.methods import Trained
 
 FIGURES = ("dice", "sensitivity", "precision", "hd95_mm", "ece", "brier", "nll")
@@ -38,7 +38,7 @@ def robustness(trained: Trained, cases: Sequence[LoadedCase]) -> dict[str, dict[
         clean = trained.predict(case.images, samples=0)
         for name, image in case.images.items():
             results = {"clean": clean}
-            for kind, corruption in CORRUPTIONS.items():
+            for kind, corruption in RUINOUS.items():
                 ruined = {name: corrupted(image, case.labels, corruption)}
                 if trained.model:  # The other branches' opinions cannot change.
                     opinions = clean.opinions | trained.predict(ruined, samples=0).opinions

@@ -11,6 +11,7 @@ from typing import Protocol
 import SimpleITK as sitk
 
 from mmef.cases import Case
+from mmef.checks.refusal import ALL
 from mmef.inference.device import choose_device
 from mmef.inference.segment import segment
 from mmef.model.file import Model
@@ -39,7 +40,7 @@ class Trained:
 
     @staticmethod
     def of(model: Model, steps: int = 0) -> "Trained":
-        return Trained(partial(segment, model), SAMPLES, steps, model)
+        return Trained(partial(segment, model, override=ALL), SAMPLES, steps, model)
 
 
 @dataclass(frozen=True)

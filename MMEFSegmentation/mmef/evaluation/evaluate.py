@@ -3,17 +3,19 @@
 import itertools
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from mmef.cases import find_cases
 from mmef.cases.margins import load_cut
+from mmef.checks.refusal import CHECKS
 from mmef.errors import InputError
 from mmef.evaluation.overlap import region_dice
 from mmef.evaluation.scoring import ALL, Scores, mean_of_defined, score
-from mmef.inference.segment import check_sampling, segment
+from mmef.inference.inputs import prepare_case
+from mmef.inference.segment import check_sampling, segment_prepared
 from mmef.model.file import Model, ModelSource, load_model
 from mmef.progress import Progress, silent
 from mmef.records import require
@@ -50,6 +52,10 @@ class Evaluation:
     cases: dict[str, Scores]
     subsets: dict[tuple[str, ...], dict[str, dict[str, float]]]
     """Dice by subset of modalities, case and region."""
+    overrides: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The checks that a case failed. It is scored all the same."""
+    unusable: dict[str, str] = field(default_factory=dict)
+    """Why a case could not be run. It is in none of the figures."""
 
     @cached_property
     def summary(self) -> dict[str, dict[str, Estimate]]:
@@ -98,7 +104,7 @@ def evaluate(
     check_sampling(model, samples, seed)
     require(0 <= cut_margins < np.inf, f"The margin to cut must be 0 mm or more: {cut_margins}.")
     cases = find_cases(data, model.card)
-    scores = {}
+    scores, overrides, unusable = {}, {}, {}
     subsets: dict[tuple[str, ...], dict[str, dict[str, float]]] = {
         subset: {} for subset in _subsets(tuple(cases[0].images))
     }
@@ -106,15 +112,21 @@ def evaluate(
         progress(f"Case {index + 1} of {len(cases)}", index / len(cases))
         try:
             loaded = load_cut(case, cut_margins, seed)
-            result = segment(model, loaded.images, samples=samples, seed=seed, device=device)
+            prepared = prepare_case(model, loaded.images, override=CHECKS)
         except InputError as error:
-            raise InputError(f"Case {case.name}: {error}") from error
+            unusable[case.name] = str(error)
+            continue
+        if prepared.overrides:
+            overrides[case.name] = prepared.overrides
+        result = segment_prepared(model, prepared, samples=samples, seed=seed, device=device)
         scores[case.name] = score(result, loaded.labels)
         for subset, by_case in subsets.items():
             segmentation = result.fuse(subset).segmentation
             by_case[case.name] = region_dice(segmentation, loaded.labels, model.card)
+    if not scores:
+        raise InputError(f"No case can be used. Case {cases[0].name}: {unusable[cases[0].name]}")
     settings = {"samples": samples, "seed": seed, "cut_margins": cut_margins}
-    return Evaluation(model, settings, scores, subsets)
+    return Evaluation(model, settings, scores, subsets, overrides, unusable)
 
 
 def _subsets(names: tuple[str, ...]) -> list[tuple[str, ...]]:

@@ -1,10 +1,7 @@
 """An evaluation as files: CSV tables, and one self-contained page to read."""
 
-import base64
-import io
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from html import escape
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +11,9 @@ from mmef.evaluation.calibration import Calibration
 from mmef.evaluation.evaluate import Estimate, Evaluation
 from mmef.evaluation.scoring import ALL, NEAR_MM
 from mmef.model.card import BETA_MEANING
-from mmef.storage import replacing_file, write_csv
+from mmef.reports.charts import chart
+from mmef.reports.markup import Markup, element, joined, table, write_page
+from mmef.storage import write_csv
 
 FILES = ("report.html", "cases.csv", "summary.csv", "subsets.csv", "reliability.csv", "beta.csv")
 
@@ -27,14 +26,6 @@ _TITLES = {
     "brier": "Brier",
     "nll": "NLL",
 }
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: .3rem .7rem; text-align: right; border-bottom: 1px solid #ddd; }
-th:first-child, td:first-child { text-align: left; }
-small { color: #555; display: block; }
-img { max-width: 100%; }
-"""
 
 
 def write_report(evaluation: Evaluation, folder: Path) -> None:
@@ -68,11 +59,11 @@ def write_report(evaluation: Evaluation, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, rows in tables.items():
         write_csv(folder / f"{name}.csv", rows)
-    with replacing_file(folder / "report.html") as draft:
-        draft.write_text(_page(evaluation, pooled), encoding="utf-8")
+    title = f"{card.name} on {len(evaluation.cases)} cases"
+    write_page(folder / "report.html", title, *_page(evaluation, pooled))
 
 
-def _page(evaluation: Evaluation, pooled: Calibration) -> str:
+def _page(evaluation: Evaluation, pooled: Calibration) -> list[Markup]:
     card, summary, subsets = evaluation.model.card, evaluation.summary, evaluation.subset_summary
     regions = list(summary)
     settings = ", ".join(f"{name} {value:g}" for name, value in evaluation.settings.items())
@@ -83,47 +74,49 @@ def _page(evaluation: Evaluation, pooled: Calibration) -> str:
     worst_first = sorted(evaluation.cases.items(), key=lambda item: item[1].by_region[ALL]["dice"])
     by_case = [[name, *(s.by_region[r]["dice"] for r in regions)] for name, s in worst_first]
     count = len(evaluation.cases)
-    return f"""<!doctype html>
-<html lang="en"><meta charset="utf-8"><title>Evaluation of {escape(card.name)}</title>
-<style>{_STYLE}</style>
-<h1>{escape(card.name)} on {count} cases</h1>
-<p>Research software, not a medical device. Figures are means over cases, with 95% bootstrap
-intervals. Settings: {escape(settings)}. Model SHA-256: {evaluation.model.sha256[:16]}.</p>
-<h2>Accuracy and calibration</h2>
-<p>ECE, Brier score and NLL are taken in the bounding box of the {card.calibration_box}: for each
-region against the rest, and in the last row for all classes at once. HD95 is undefined where just
-one of the two masks is empty.</p>
-{_table(["Region", *_TITLES.values()], accuracy, count)}
-<img alt="Reliability diagram" src="data:image/png;base64,{_reliability_diagram(pooled)}">
-<h2>Do the maps find the mistakes?</h2>
-<p>The chance that a wrong voxel has a higher value than a right one, within {NEAR_MM:g} mm of the
-true or the found tumour. 0.5 is guessing. A low value in a map does not make a voxel correct.</p>
-{_table(["Map", "AUROC"], maps, count)}
-<h2>Dice with fewer modalities</h2>
-{_table(["Modalities", *regions], by_subset, count)}
-<h2>Reliability β</h2>
-<p>{BETA_MEANING}</p>
-{_table(["Modality", *card.class_names], beta, count)}
-<h2>Dice by case, worst first</h2>
-{_table(["Case", *regions], by_case, count)}
-</html>
-"""
+    return [
+        element(
+            "p",
+            "Figures are means over cases, with 95% bootstrap intervals. "
+            f"Settings: {settings}. Model SHA-256: {evaluation.model.sha256[:16]}.",
+        ),
+        element("h2", "Accuracy and calibration"),
+        element(
+            "p",
+            f"ECE, Brier score and NLL are taken in the bounding box of the "
+            f"{card.calibration_box}: for each region against the rest, and in the last row for "
+            "all classes at once. HD95 is undefined where just one of the two masks is empty.",
+        ),
+        _table(["Region", *_TITLES.values()], accuracy, count),
+        _reliability_diagram(pooled),
+        element("h2", "Do the maps find the mistakes?"),
+        element(
+            "p",
+            "The chance that a wrong voxel has a higher value than a right one, within "
+            f"{NEAR_MM:g} mm of the true or the found tumour. 0.5 is guessing. "
+            "A low value in a map does not make a voxel correct.",
+        ),
+        _table(["Map", "AUROC"], maps, count),
+        element("h2", "Dice with fewer modalities"),
+        _table(["Modalities", *regions], by_subset, count),
+        element("h2", "Reliability β"),
+        element("p", BETA_MEANING),
+        _table(["Modality", *card.class_names], beta, count),
+        element("h2", "Dice by case, worst first"),
+        _table(["Case", *regions], by_case, count),
+    ]
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]], cases: int) -> str:
-    head = "".join(f"<th>{escape(title)}</th>" for title in header)
-    body = ("".join(f"<td>{_cell(value, cases)}</td>" for value in row) for row in rows)
-    return "<table>" + "\n".join(f"<tr>{line}</tr>" for line in (head, *body)) + "</table>"
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]], cases: int) -> Markup:
+    return table(header, ([_cell(value, cases) for value in row] for row in rows))
 
 
-def _cell(value: object, cases: int) -> str:
-    if isinstance(value, Estimate):
-        interval = f"<small>{value.low:.3f} to {value.high:.3f}</small>" if value.cases > 1 else ""
-        defined_in = f"<small>{value.cases} cases</small>" if value.cases < cases else ""
-        return _cell(value.mean, cases) + interval + defined_in
-    if isinstance(value, float):
-        return "undefined" if np.isnan(value) else f"{value:.3f}"
-    return escape(str(value))
+def _cell(value: object, cases: int) -> object:
+    if not isinstance(value, Estimate):
+        return value
+    interval = element("small", value.low, " to ", value.high) if value.cases > 1 else ""
+    defined_in = element("small", f"{value.cases} cases") if value.cases < cases else ""
+    return joined(value.mean, interval, defined_in)
 
 
 def _reliability(pooled: Calibration) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -133,7 +126,7 @@ def _reliability(pooled: Calibration) -> tuple[np.ndarray, np.ndarray, np.ndarra
     return counts, pooled.confidence[used] / counts, pooled.correct[used] / counts
 
 
-def _reliability_diagram(pooled: Calibration) -> str:
+def _reliability_diagram(pooled: Calibration) -> Markup:
     counts, confidence, accuracy = _reliability(pooled)
     figure = Figure((9, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2, sharex=True)
@@ -143,6 +136,4 @@ def _reliability_diagram(pooled: Calibration) -> str:
     left.legend()
     right.bar(confidence, counts, width=0.04, log=bool(len(counts)))
     right.set(xlabel="Probability of the chosen class", ylabel="Voxels")
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png")
-    return base64.b64encode(picture.getvalue()).decode()
+    return chart(figure, "Reliability diagram")

@@ -1,0 +1,85 @@
+"""Spoiling an image, at the scan's own resolution and before it is normalised."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import fft, ndimage
+
+from mmef.volumes.box import Box
+from mmef.volumes.grid import Grid
+
+# What a severity of 1 means.
+NOISE = 3.0
+"""In standard deviations of the image itself."""
+MOTION_MM = 10.0
+SLAB_MM = 20.0
+SLICE_MM = 12.0
+
+
+@dataclass(frozen=True)
+class Harm:
+    grid: Grid
+    middle: int
+    """The slice through the middle of the tumour."""
+    severity: float
+    rng: np.random.Generator
+
+
+Corruption = Callable[[np.ndarray, Harm], np.ndarray]
+
+
+def corrupted(
+    image: sitk.Image,
+    labels: sitk.Image,
+    corruption: Corruption,
+    severity: float = 1.0,
+    seed: int = 0,
+) -> sitk.Image:
+    voxels, grid = sitk.GetArrayFromImage(image).astype(np.float32), Grid.of(image)
+    box = Box.around(np.nan_to_num(voxels, copy=False) != 0)
+    part = grid.cropped(box)
+    tumour = Grid.of(labels).cropped(Box.around(sitk.GetArrayViewFromImage(labels) != 0))
+    through_tumour = part.box_covering(tumour)
+    middle = (through_tumour.start[0] + through_tumour.stop[0]) // 2
+    inside, harm = voxels[box.slices], Harm(part, middle, severity, np.random.default_rng(seed))
+    # The mask stays, as skull stripping would put it back.
+    inside[:] = corruption(inside.copy(), harm) * (inside != 0)
+    return grid.image(voxels)
+
+
+def noise(voxels: np.ndarray, harm: Harm) -> np.ndarray:
+    spread = NOISE * harm.severity * float(voxels[voxels != 0].std())
+    return voxels + spread * harm.rng.standard_normal(voxels.shape, np.float32)
+
+
+def motion(voxels: np.ndarray, harm: Harm) -> np.ndarray:
+    """The patient lies elsewhere for each line of k-space, in one of four positions."""
+    lines, reach = fft.fft(voxels, axis=1), MOTION_MM * harm.severity
+    position_of_line = harm.rng.integers(4, size=voxels.shape[1])
+    for position in range(1, 4):
+        z, x = np.round(harm.rng.uniform(-reach, reach, 2) / harm.grid.spacing[::-2]).astype(int)
+        chosen = position_of_line == position
+        lines[:, chosen] = np.roll(lines[:, chosen], (z, x), (0, 2))
+    moved: np.ndarray = fft.ifft(lines, axis=1).real
+    return moved
+
+
+def blank_slab(voxels: np.ndarray, harm: Harm) -> np.ndarray:
+    half = round(SLAB_MM * harm.severity / harm.grid.spacing[2] / 2)
+    voxels[max(harm.middle - half, 0) : max(harm.middle + half, 0)] = 0
+    return voxels
+
+
+def thick_slices(voxels: np.ndarray, harm: Harm) -> np.ndarray:
+    """A few thick slices along any axis, interpolated back onto the fine grid."""
+    axis = int(harm.rng.integers(3))
+    step = max(round(SLICE_MM * harm.severity / harm.grid.spacing[2 - axis]), 1)
+    comb = np.zeros_like(voxels)
+    averaged = ndimage.uniform_filter1d(voxels, step, axis)
+    np.moveaxis(comb, axis, 0)[::step] = np.moveaxis(averaged, axis, 0)[::step]
+    return ndimage.convolve1d(comb, 1 - np.abs(np.arange(1 - step, step)) / step, axis)
+
+
+RUINOUS: dict[str, Corruption] = {"noise": noise, "motion": motion, "blank slab": blank_slab}

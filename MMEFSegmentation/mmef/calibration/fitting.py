@@ -1,0 +1,107 @@
+"""Examples -> the Referral that goes into a card."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+import numpy as np
+from scipy import optimize
+
+from mmef.calibration.examples import LEVELS, Example
+from mmef.evaluation.scoring import ALL
+from mmef.model.referral import COVERAGE, GOOD_DICE, POOR_DICE, SCORES, Referral, Rule
+from mmef.records import require
+from mmef.review.scores import dice_curve, expected_by_region
+
+TAUS = np.arange(10, 301) / 100
+MISS_WEIGHT = 3
+"""Keeping a share of the poor results is this much worse than referring that share of the good."""
+LEAST_OF_A_KIND = 3
+
+
+def fit_referral(examples: Sequence[Example], samples: int, tau: float | None = None) -> Referral:
+    """A rule for every score. Which one to use is for held-out cases to show."""
+    clean = [each for each in examples if each.clean]
+    absent = [
+        each.dice[region]
+        for each in clean
+        for region, value in each.scores["confidence"].items()
+        if value is None
+    ]
+    absent_dice = round((sum(absent) + 1) / (len(absent) + 2), 4)  # A half until cases show more.
+    names = [name for name in SCORES if name in examples[0].scores]
+    rules = {name: _rule(examples, name, absent_dice, tau) for name in names}
+    inner, outer = _contour_levels(examples)
+    return Referral(len(clean), samples, names[0], rules, absent_dice, inner, outer)
+
+
+def true_dice(examples: Sequence[Example]) -> np.ndarray:
+    return np.array([each.dice[ALL] for each in examples])
+
+
+def expected_dice(
+    examples: Sequence[Example], score: str, rule: Rule, absent_dice: float
+) -> np.ndarray:
+    by_region = (expected_by_region(each.scores[score], rule, absent_dice) for each in examples)
+    return np.array([fmean(each.values()) for each in by_region])
+
+
+def referred(examples: Sequence[Example], expected: np.ndarray, least_dice: float) -> np.ndarray:
+    """As the verdict decides: a region that was not found refers the case, whatever is expected."""
+    return (expected < least_dice) | [None in e.scores["confidence"].values() for e in examples]
+
+
+def risk_coverage(expected: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """The mean of 1 − Dice over the 1, 2, … most trusted cases. Ties share their risk."""
+    _, tie, counts = np.unique(-expected.round(6), return_inverse=True, return_counts=True)
+    risks = np.repeat(np.bincount(tie, 1 - true) / counts, counts)
+    return np.cumsum(risks) / np.arange(1, len(risks) + 1)
+
+
+def _rule(examples: Sequence[Example], score: str, absent_dice: float, tau: float | None) -> Rule:
+    pairs = [
+        (value, each.dice[region])
+        for each in examples
+        for region, value in each.scores[score].items()
+        if value is not None
+    ]
+    require(pairs, "The model found no tumour in any case. Check that it suits these images.")
+    values, dice = np.transpose(pairs)
+    # More uncertainty may never promise a better result.
+    fit = optimize.least_squares(
+        lambda terms: dice_curve(values, *terms) - dice, (0, 0.5), bounds=((-30, 0), (30, 10))
+    )
+    intercept, slope = fit.x.round(4).tolist()
+    rule = Rule(intercept, slope, 0, 0)
+    expected = expected_dice(examples, score, rule, absent_dice)
+    scale = np.percentile(1 - expected[[each.clean for each in examples]], 95)
+    rule = replace(rule, scale=round(float(scale), 4))
+    return replace(rule, tau=_best_tau(examples, expected, rule) if tau is None else tau)
+
+
+def _best_tau(examples: Sequence[Example], expected: np.ndarray, rule: Rule) -> float:
+    true = true_dice(examples)
+    poor, good = true < POOR_DICE, true > GOOD_DICE
+    # A result that is expected to be good is not referred for its Dice.
+    taus = [tau for tau in TAUS.tolist() if 1 - tau * rule.scale <= GOOD_DICE] or [float(TAUS[-1])]
+    if min(good.sum(), poor.sum()) < LEAST_OF_A_KIND:  # Too few to show what could be spared.
+        return taus[0]
+
+    def cost(tau: float) -> float:
+        flagged = referred(examples, expected, replace(rule, tau=tau).least_dice)
+        return float(MISS_WEIGHT * (~flagged[poor]).mean() + flagged[good].mean())
+
+    return min(taus, key=cost)  # Of equals, the first, which refers most.
+
+
+def _contour_levels(examples: Sequence[Example]) -> tuple[float, float]:
+    """The tightest that leave only their share of the true volumes on either side."""
+    volumes = [each for example in examples for each in example.volumes.values()]
+    # Variants are no new evidence, and a quantile of few cases holds less on the next one.
+    count = len({each.patient for each in examples}) * len(examples[0].volumes)
+    allowed = max((1 - COVERAGE) / 2 * (count + 1) - 0.5, 0) / count
+    below = np.mean([each.true < each.inner for each in volumes], axis=0)
+    above = np.mean([each.true > each.outer for each in volumes], axis=0)
+    # Volumes that no level reaches, as of a region that was missed, cannot be helped.
+    inner, outer = (LEVELS[shares <= max(allowed, shares[0])].max() for shares in (below, above))
+    return round(1 - float(inner), 2), round(float(outer), 2)

@@ -1,0 +1,87 @@
+"""How well a calibration holds on examples: ranking, error, referral and coverage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from mmef.calibration.examples import LEVELS, Example
+from mmef.calibration.fitting import expected_dice, referred, risk_coverage, true_dice
+from mmef.evaluation.scoring import mean_of_defined
+from mmef.model.referral import COVERAGE, GOOD_DICE, POOR_DICE, Referral
+
+SWEEP = np.arange(1, 16) / 10
+"""MCU-Net's τ from 0.1 to 0.9, and on past 1, as the scale is a percentile and no maximum."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    expected_dice: float
+    refer: bool
+    share_of_scale: float
+    """The τ below which it is referred."""
+    covered: tuple[bool, ...]
+    """For each region, whether the volume range holds the true volume."""
+
+
+def judge(example: Example, referral: Referral, score: str) -> Judgement:
+    rule = referral.rules[score]
+    expected = expected_dice([example], score, rule, referral.absent_dice)
+    inner, outer = (
+        np.abs(LEVELS - level).argmin() for level in (1 - referral.inner, referral.outer)
+    )
+    return Judgement(
+        float(expected[0]),
+        bool(referred([example], expected, rule.least_dice)[0]),
+        float(1 - expected[0]) / max(rule.scale, 1e-4),
+        tuple(v.inner[inner] <= v.true <= v.outer[outer] for v in example.volumes.values()),
+    )
+
+
+def figures(examples: Sequence[Example], judgements: Sequence[Judgement]) -> dict[str, float]:
+    """NaN where the examples cannot tell."""
+    true, expected = true_dice(examples), np.array([each.expected_dice for each in judgements])
+    refer = np.array([each.refer for each in judgements], float)
+    ranked = np.ptp(true) and np.ptp(expected)
+    return {
+        "spearman": float(stats.spearmanr(expected, true).statistic) if ranked else np.nan,
+        "mean_absolute_error": float(np.abs(expected - true).mean()),
+        "aurc": float(risk_coverage(expected, true).mean()),
+        "poor_referred": mean_of_defined(refer[true < POOR_DICE].tolist()),
+        "poor_cases": int((true < POOR_DICE).sum()),
+        "good_not_referred": 1 - mean_of_defined(refer[true > GOOD_DICE].tolist()),
+        "good_cases": int((true > GOOD_DICE).sum()),
+    }
+
+
+def coverage(examples: Sequence[Example], judgements: Sequence[Judgement]) -> dict[str, float]:
+    """How often the true volume lies in the calibrated range, and in that of the raw samples."""
+    tails = (50 - 50 * COVERAGE, 50 + 50 * COVERAGE)
+    volumes = [each for example in examples for each in example.volumes.values() if each.samples]
+    raw = [(*np.percentile(each.samples, tails), each.true) for each in volumes]
+    return {
+        "calibrated": float(np.mean([each.covered for each in judgements])),
+        "raw": mean_of_defined([float(low <= true <= high) for low, high, true in raw]),
+    }
+
+
+def sweep(examples: Sequence[Example], judgements: Sequence[Judgement]) -> list[dict[str, float]]:
+    """For each τ: the share that is referred, and the measures of the cases that are kept."""
+    rows = []
+    for tau in SWEEP.tolist():
+        kept = [e for e, j in zip(examples, judgements, strict=True) if j.share_of_scale <= tau]
+        row = {"tau": tau, "referred": 1 - len(kept) / len(examples)}
+        row["dice"] = mean_of_defined(true_dice(kept).tolist())
+        names = examples[0].voxelwise
+        rows.append(row | {n: mean_of_defined([e.voxelwise[n] for e in kept]) for n in names})
+    return rows
+
+
+def findings_gain(examples: Sequence[Example]) -> dict[str, float]:
+    """The shares of the wrong volume that lie in the top findings, and in random regions."""
+    top, by_chance, wrong = np.sum([e.corrected_ml for e in examples if e.corrected_ml], axis=0)
+    return {
+        "top_findings": top / (wrong or np.nan),
+        "random_regions": by_chance / (wrong or np.nan),
+    }

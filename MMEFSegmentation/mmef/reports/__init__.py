@@ -1,0 +1,1 @@
+"""Self-contained pages to read in a browser. They run no script and fetch nothing."""

@@ -1,0 +1,51 @@
+"""The page of a cohort: every case, worst first."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from mmef.cohort.entry import Entry
+from mmef.cohort.ledger import REPORT
+from mmef.reports.markup import element, joined, table, write_page
+from mmef.review.verdict import CAUTION, REVIEW
+
+
+def write_cohort_report(path: Path, model_name: str, tally: str, entries: Sequence[Entry]) -> None:
+    regions = list(dict.fromkeys(r for e in entries if e.receipt for r in e.receipt.found_ml))
+    header = ["Case", "State", "Expected Dice", *(f"{region} (mL)" for region in regions), "Why"]
+    write_page(
+        path,
+        f"Cohort of {model_name}",
+        element("p", f"{tally}. {CAUTION}"),
+        table(header, (_cells(each, regions) for each in entries), text=(1, len(header) - 1)),
+    )
+
+
+def _cells(entry: Entry, regions: Sequence[str]) -> list[object]:
+    if not (receipt := entry.receipt):
+        return [
+            entry.name,
+            element("b", entry.status),
+            *[""] * (1 + len(regions)),
+            entry.case.error,
+        ]
+    address = quote(f"./{entry.case.folder}/{REPORT}", errors="surrogateescape")
+    volumes = []
+    for region in regions:
+        within, reviewed = receipt.ranges.get(region), (entry.reviewed_ml or {}).get(region)
+        volumes.append(
+            joined(
+                f"{receipt.found_ml[region]:.1f}" if region in receipt.found_ml else "",
+                element("small", f"{within.low_ml:.1f}–{within.high_ml:.1f}", class_="range")
+                if within
+                else "",
+                "" if reviewed is None else element("small", f"reviewed: {reviewed:.1f}"),
+            )
+        )
+    return [
+        element("a", entry.name, href=address),
+        element("b", entry.state, class_="flag") if entry.state == REVIEW else entry.state,
+        "" if receipt.expected_dice is None else f"{receipt.expected_dice:.2f}",
+        *volumes,
+        entry.why,
+    ]

@@ -1,0 +1,82 @@
+"""The few pieces of HTML that every report is made of. Text is always escaped."""
+
+import base64
+import math
+from collections.abc import Iterable, Sequence
+from html import escape
+from pathlib import Path
+
+from mmef.storage import write_text
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; }
+h1, td { overflow-wrap: break-word; }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
+th, td { padding: .3rem .7rem; text-align: right; border-bottom: 1px solid #ddd; }
+th, td { vertical-align: top; }
+th:first-child, td:first-child, .text { text-align: left; }
+small { color: #555; display: block; }
+img { max-width: 100%; }
+.review, .no-flag { padding: .1rem 1rem; border-left: .4rem solid #777; background: #f1f1f1; }
+.review { border-color: #c2410c; background: #fff1e6; }
+.flag { color: #c2410c; }
+.slices { display: flex; gap: .3rem; margin-bottom: .8rem; }
+figure { flex: 1; margin: 0; max-width: 20rem; font-size: 13px; }
+figure img { width: 100%; display: block; }
+.key, .range { white-space: nowrap; }
+.swatch { display: inline-block; width: 1.6em; height: .7em; margin: 0 .3em 0 1em; }
+"""
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+class Markup(str):
+    """HTML that is safe as it stands."""
+
+
+def element(tag: str, *content: object, **attributes: str) -> Markup:
+    """`class_` stands for `class`."""
+    given = "".join(f' {name.rstrip("_")}="{escape(value)}"' for name, value in attributes.items())
+    return Markup(f"<{tag}{given}>{joined(*content)}</{tag}>")
+
+
+def joined(*content: object) -> Markup:
+    return Markup("".join(map(_markup, content)))
+
+
+def table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], text: Sequence[int] = ()
+) -> Markup:
+    """The columns in `text` hold words rather than figures."""
+
+    def line(tag: str, cells: Sequence[object]) -> Markup:
+        made = (
+            element(tag, each, **{"class": "text"} if n in text else {})
+            for n, each in enumerate(cells)
+        )
+        return Markup(element("tr", *made) + "\n")
+
+    return element("table", line("th", header), *(line("td", row) for row in rows))
+
+
+def picture(content: bytes, description: str, kind: str = "png") -> Markup:
+    source = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return Markup(f'<img alt="{escape(description)}" src="{source}">')
+
+
+def write_page(path: Path, title: str, *content: object) -> None:
+    notice = element("p", "Research software, not a medical device.")
+    page = (
+        '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        f"{element('title', title)}<style>{_STYLE}</style>\n"
+        + "\n".join(map(_markup, (element("h1", title), notice, *content)))
+        + "\n</html>\n"
+    )
+    write_text(path, page)
+
+
+def _markup(value: object) -> str:
+    if isinstance(value, float):
+        return "undefined" if math.isnan(value) else f"{value:.3f}"
+    return value if isinstance(value, Markup) else escape("" if value is None else str(value))

@@ -1,0 +1,63 @@
+"""An inner and an outer contour round each region. Their volumes are the calibrated range."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from mmef.result.result import Result
+from mmef.volumes.box import Box
+from mmef.volumes.grid import Grid
+from mmef.volumes.resample import resample
+
+LOWEST_LEVEL = 0.02
+"""Below it, a contour would take in the scattered doubt of the whole image."""
+
+
+@dataclass(frozen=True)
+class VolumeRange:
+    low_ml: float
+    found_ml: float
+    high_ml: float
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A region's probability on a part of the result's grid, and its segmentation there."""
+
+    grid: Grid
+    probability: np.ndarray
+    found: np.ndarray
+
+    def inner(self, level: float) -> np.ndarray:
+        return self.found & (self.probability >= level)
+
+    def outer(self, level: float) -> np.ndarray:
+        return self.found | (self.probability >= level)
+
+    def volume_range(self, inner: float, outer: float) -> VolumeRange:
+        masks = (self.inner(inner), self.found, self.outer(outer))
+        return VolumeRange(*(int(np.count_nonzero(mask)) * self.grid.voxel_ml for mask in masks))
+
+
+def levels_of(result: Result, region: str, lowest: float = LOWEST_LEVEL) -> Levels:
+    """On the box that holds every probability from `lowest` up."""
+    members, segmentation = result.card.scored_regions[region], result.segmentation
+    probability = result.fused.probability[np.isin(result.card.labels, members)].sum(0)
+    reach = Box.around(probability >= min(lowest, 1 / len(result.card.classes))).grown(1)
+    box = result.grid.overlap(result.model_grid.cropped(reach))
+    grid = result.grid.cropped(box)
+    found = np.isin(sitk.GetArrayViewFromImage(segmentation)[box.slices], members)
+    return Levels(grid, resample(probability, result.model_grid, grid), found)
+
+
+def volume_ranges(result: Result) -> dict[str, VolumeRange]:
+    """By region. There are none if the model is not calibrated."""
+    if not (referral := result.card.referral):
+        return {}
+    return {
+        region: levels_of(result, region, referral.outer).volume_range(
+            referral.inner, referral.outer
+        )
+        for region in result.card.scored_regions
+    }

@@ -1,0 +1,65 @@
+"""What a reviewer decides about each finding, what that does to the labels, and undoing it."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+import numpy as np
+
+from mmef.records import require
+from mmef.review.findings import Finding
+from mmef.review.patch import Patch
+
+Choice = Literal["accept", "reject", "add"]
+
+
+@dataclass(frozen=True)
+class Decision:
+    finding: int
+    """Its place in the list."""
+    choice: Choice
+    before: Patch
+    after: Patch
+    """The labels in the finding's box."""
+
+    def undone(self, labels: np.ndarray) -> np.ndarray:
+        """Voxels that were edited since then keep their edit."""
+        return np.where(labels == self.after.voxels, self.before.voxels, labels)
+
+
+@dataclass(frozen=True)
+class Review:
+    findings: tuple[Finding, ...]
+    decisions: tuple[Decision, ...] = ()
+    """Oldest first."""
+
+    @property
+    def choices(self) -> dict[int, Choice]:
+        """The latest for each finding that has any."""
+        return {decision.finding: decision.choice for decision in self.decisions}
+
+    def finding(self, index: int) -> Finding:
+        count = len(self.findings)
+        require(index in range(count), f"There is no finding {index!r}. There are {count}, from 0.")
+        return self.findings[index]
+
+    def decided(self, index: int, choice: Choice, labels: np.ndarray) -> "Review":
+        """With one more decision. `labels` are the present ones, in the finding's box."""
+        finding, choices = self.finding(index), get_args(Choice)
+        require(choice in choices, f"A decision is one of {', '.join(choices)}, not {choice!r}.")
+        after = labels
+        # A change of mind starts from what was there before, so accepting takes a rejection back.
+        for earlier in reversed(self.decisions):
+            if earlier.finding == index:
+                after = earlier.undone(after)
+        after = np.where(finding.region.voxels, _chosen(finding, choice, after), after)
+        patches = (Patch.of(each, finding.region.box) for each in (labels, after))
+        return replace(self, decisions=(*self.decisions, Decision(index, choice, *patches)))
+
+
+def _chosen(finding: Finding, choice: Choice, labels: np.ndarray) -> np.ndarray:
+    if choice == "add":
+        return np.where(np.isin(labels, (0, finding.rival)), finding.tissue, labels)
+    if choice == "reject":
+        whole = finding.kind in ("lesion", "unsegmented")
+        return np.where(whole | (labels == finding.tissue), finding.rival, labels)
+    return labels

@@ -1,0 +1,144 @@
+"""A result as a short list of things to check, the likeliest to be wrong first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from mmef.evidence import fuse
+from mmef.model.card import Card
+from mmef.result.measurements import uptake_in
+from mmef.result.result import Result
+from mmef.review.patch import Patch
+from mmef.review.zones import Kind, Zone, zones_of
+from mmef.volumes.box import Box
+from mmef.volumes.grid import Grid
+from mmef.volumes.resample import resample
+
+OPINIONATED = 0.6
+"""A modality takes a side if, alone, it gives that side this share of the two in question."""
+MOST_LESIONS = 1000
+CERTAIN = 0.95
+"""A lesion that reaches this probability somewhere is not in doubt as a whole."""
+IN_DOUBT = 0.25
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    region: Patch
+    """On the result's grid."""
+    position: tuple[float, float, float]
+    """A point deep inside the region, in LPS."""
+    volume_ml: float
+    tissue: int
+    """The label of the class in question, which adding gives to the region."""
+    rival: int
+    """The label that rejecting gives in its place."""
+    confidence: float
+    """The mean probability of `tissue`. For a lesion or an unsegmented region, of any tumour."""
+    supporting: tuple[str, ...]
+    dissenting: tuple[str, ...]
+    at_stake_ml: float
+    """How much of it is expected to be wrong. Findings are ranked by this."""
+    suv_max: float | None = None
+
+
+def find_findings(result: Result, pet: sitk.Image | None = None) -> list[Finding]:
+    """`pet` is the PET in SUV, on any grid, for each finding's SUVmax."""
+    regions = [*_lesions(result), *(_on_input_grid(zone, result) for zone in zones_of(result))]
+    findings = [_finding(result, *region, pet) for region in regions if region[2].any()]
+    return sorted(findings, key=lambda finding: -finding.at_stake_ml)
+
+
+def _lesions(result: Result) -> Iterator[tuple[Kind, Box, np.ndarray]]:
+    segmentation = result.segmentation
+    box = Box.around(sitk.GetArrayViewFromImage(segmentation))
+    if not box.voxels:
+        return
+    tumour = sitk.GetArrayViewFromImage(segmentation)[box.slices] != 0
+    numbered, count = ndimage.label(tumour, np.ones((3, 3, 3)))
+    places = ndimage.find_objects(numbered)
+    for index in np.argsort(-np.bincount(numbered[tumour])[1:])[: min(count, MOST_LESIONS)]:
+        place = places[index]
+        yield "lesion", Box.of_slices(place).shifted(box.start), numbered[place] == index + 1
+
+
+def _on_input_grid(zone: Zone, result: Result) -> tuple[Kind, Box, np.ndarray]:
+    source = result.model_grid.cropped(zone.box.grown(1))
+    box = result.grid.overlap(source)
+    grid = result.grid.cropped(box)
+    share = resample(np.pad(zone.mask, 1), source, grid)
+    if zone.kind != "boundary":
+        return zone.kind, box, share >= 0.5
+    # Between the model's voxels, the doubt gathers in a thinner band.
+    return zone.kind, box, (share >= 1 / 3) & (result.probabilities_on(grid).max(0) <= 1 - IN_DOUBT)
+
+
+def _finding(
+    result: Result, kind: Kind, box: Box, mask: np.ndarray, pet: sitk.Image | None
+) -> Finding:
+    tight = Box.around(mask)
+    box, mask = tight.shifted(box.start), mask[tight.slices]
+    grid, card = result.grid.cropped(box), result.card
+    # Evidence is weighed on the model's grid, by the share of each voxel that the region fills.
+    coarse = result.model_grid.box_covering(grid).grown(1) & result.model_grid.box
+    part = result.model_grid.cropped(coarse)
+    share = resample(np.pad(mask, 1), grid.cropped(grid.box.grown(1)), part)
+    inside, weights = share > 0, share[share > 0] / share.sum()
+    probability = result.fused.probability[:, *coarse.slices][:, inside]
+
+    ours, theirs = _sides(kind, probability @ weights, card)
+    support = probability[ours].sum(0)
+    stances = {}
+    for name, beta in zip(result.modalities, result.beta, strict=True):
+        masses = result.opinions[name].masses_on(coarse.shifted(result.box.start))[:, inside]
+        alone = fuse(masses[None], beta[None]).probability
+        one, other = alone[ours].max(0), alone[theirs]
+        stances[name] = float((one + 1e-9) / (one + other + 2e-9) @ weights)
+
+    volume_ml = int(mask.sum()) * grid.voxel_ml
+    doubt = (1 - probability.max(0)) @ weights
+    if kind == "lesion":  # Its edge has findings of its own. Here the doubt is whether it exists.
+        doubt = max(1 - support.max() / CERTAIN, 0)
+    uptake = None if pet is None else uptake_in(mask, grid, pet)
+    return Finding(
+        kind,
+        Patch.of(mask, box),
+        _deep_inside(share, part, mask, grid),
+        volume_ml,
+        card.labels[ours[0]],
+        card.labels[theirs],
+        float(support @ weights),
+        tuple(name for name, stance in stances.items() if stance >= OPINIONATED),
+        tuple(name for name, stance in stances.items() if stance <= 1 - OPINIONATED),
+        float(doubt) * volume_ml,
+        float(uptake.suv_max) if uptake else None,
+    )
+
+
+def _sides(kind: Kind, mean_probability: np.ndarray, card: Card) -> tuple[list[int], int]:
+    """The classes that the finding claims, the likeliest first, and the class against them."""
+    order = np.argsort(-mean_probability).tolist()
+    if kind in ("lesion", "unsegmented"):
+        return [k for k in order if k], 0
+    # Of two classes, the one in more regions lies deeper in the tumour.
+    depth = [
+        sum(label in region for region in card.scored_regions.values()) for label in card.labels
+    ]
+    outer, inner = sorted(order[:2], key=lambda k: (k > 0, depth[k], k))
+    return [inner], outer
+
+
+def _deep_inside(
+    share: np.ndarray, coarse: Grid, mask: np.ndarray, fine: Grid
+) -> tuple[float, float, float]:
+    """The region's voxel nearest to where it is thickest. Its centre could lie outside it."""
+    thickness = ndimage.gaussian_filter(share, 2, mode="constant") * share
+    peak = fine.indices_from(coarse) @ [*np.unravel_index(thickness.argmax(), share.shape), 1]
+    voxels = np.argwhere(mask)
+    nearest = voxels[np.square(voxels - peak[:3]).sum(1).argmin()]
+    x, y, z = (fine.affine @ [*nearest, 1])[:3].tolist()
+    return x, y, z

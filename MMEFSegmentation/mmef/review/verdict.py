@@ -1,0 +1,117 @@
+"""How good a result is expected to be, and why it needs a second look."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from mmef.model.card import Card
+from mmef.model.referral import POOR_DICE, WITHOUT_SAMPLES, Referral
+from mmef.result.result import Result
+from mmef.review.scores import RegionScores, expected_by_region, scores_of
+from mmef.volumes.box import Box, occupied_planes, reframe
+
+REVIEW, NO_FLAG = "review", "no flag raised"
+CAUTION = "No flag does not mean that the result is correct."
+WITHHOLDING = 0.7
+"""A modality's mean m(Θ) in the tumour, from which it is said to give little evidence."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    expected_dice: float | None
+    """The mean over the card's regions. None if the model is not calibrated."""
+    by_region: dict[str, float]
+    reasons: tuple[str, ...]
+    """Why the case is referred."""
+    notes: tuple[str, ...]
+    """What a reader should know either way."""
+
+    @property
+    def refer(self) -> bool:
+        return bool(self.reasons)
+
+    @property
+    def title(self) -> str:
+        return REVIEW if self.refer else NO_FLAG
+
+
+def verdict_of(result: Result) -> Verdict:
+    card, scores = result.card, scores_of(result)
+    reasons = [*_missing(scores[WITHOUT_SAMPLES], card), *_outside_calibration(result)]
+    notes = tuple(_notes(result))
+    if not (referral := card.referral):
+        reasons.append(
+            "The model is not calibrated, so it cannot judge itself. Run mmef calibrate."
+        )
+        return Verdict(None, {}, tuple(reasons), notes)
+
+    name = _usable_score(result, referral)
+    rule = referral.rules[name]
+    by_region = expected_by_region(scores[name], rule, referral.absent_dice)
+    expected, found = (
+        fmean(by_region.values()),
+        [r for r, s in scores[name].items() if s is not None],
+    )
+    if found and expected < rule.least_dice:
+        reasons.append(
+            f"The expected Dice is {expected:.2f}, under the limit of {rule.least_dice:.2f}."
+        )
+        reasons += [
+            f"The outline of the {region_title(card, region)} is unsure "
+            f"(expected Dice {by_region[region]:.2f})."
+            for region in found
+            if len(by_region) > 1 and by_region[region] < POOR_DICE
+        ]
+    return Verdict(expected, by_region, tuple(reasons), notes)
+
+
+def region_title(card: Card, region: str) -> str:
+    first, *others = card.scored_regions[region]
+    plain = region if others else card.class_names[card.labels.index(first)]
+    return card.region_titles.get(region, plain)
+
+
+def _usable_score(result: Result, referral: Referral) -> str:
+    """A handful of samples says too little about their spread."""
+    enough = result.run.samples >= min(referral.samples, 8)
+    sampled = result.sample_summary and enough and not result.altered
+    return referral.score if sampled else WITHOUT_SAMPLES
+
+
+def _missing(scores: RegionScores, card: Card) -> Iterator[str]:
+    absent = [region_title(card, region) for region, score in scores.items() if score is None]
+    if len(absent) == len(scores):
+        yield "No tumour was found. The model cannot tell a healthy scan from a missed tumour."
+    elif absent:
+        yield f"No {' or '.join(absent)} was found. The model may have missed it."
+
+
+def _outside_calibration(result: Result) -> Iterator[str]:
+    if result.run.overrides:
+        yield f"The input failed checks that were overridden: {', '.join(result.run.overrides)}."
+    if result.fusion.beta != result.card.beta or set(result.fusion.trust.values()) != {1}:
+        yield "Trust or β was set by hand, which the calibration does not cover."
+    anatomy = Box.around(result.signal).slices
+    if not all(planes.all() for planes in occupied_planes(result.signal[anatomy])):
+        tumour = Box.around(result.fused.probability[0] < 0.5).grown(1) & result.model_grid.box
+        if not all(planes.all() for planes in occupied_planes(result.signal[tumour.slices])):
+            yield "Slices at the tumour are missing from every image."
+
+
+def _notes(result: Result) -> Iterator[str]:
+    card = result.card
+    if absent := [
+        each.display_name for each in card.modalities if each.name not in result.modalities
+    ]:
+        yield f"It was segmented without {', '.join(absent)}."
+    box = Box.around(result.fused.probability[0] < 0.5)
+    tumour, place = result.fused.probability[0][box.slices] < 0.5, box.shifted(result.box.start)
+    for name in result.modalities if box.voxels else ():
+        opinion = result.opinions[name]
+        if np.mean(reframe(opinion.masses[-1], opinion.box, place, 1)[tumour]) > WITHHOLDING:
+            yield (
+                f"{card.modality(name).display_name} gives little evidence in the tumour. "
+                "It may be spoilt, or not reach there."
+            )

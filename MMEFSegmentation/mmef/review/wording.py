@@ -1,0 +1,87 @@
+"""Findings and volume ranges as rows of text, header first, for reports and for the panel."""
+
+from collections.abc import Mapping, Sequence
+
+from mmef.model.card import Card
+from mmef.model.referral import COVERAGE
+from mmef.result.result import Result
+from mmef.review.contours import VolumeRange
+from mmef.review.findings import Finding
+from mmef.review.verdict import CAUTION, Verdict, region_title
+
+Rows = list[list[str]]
+
+
+def finding_title(finding: Finding, card: Card) -> str:
+    tissue, rival = _class_name(card, finding.tissue), _class_name(card, finding.rival)
+    return {
+        "lesion": "Lesion",
+        "boundary": f"Doubtful edge of {tissue}" + f" with {rival}" * bool(finding.rival),
+        "conflict": f"Conflict: {tissue} or {rival}",
+        "unsegmented": f"Unsegmented: possibly {tissue}",
+    }[finding.kind]
+
+
+def finding_rows(findings: Sequence[Finding], card: Card) -> Rows:
+    """Confidence, "For" and "Against" are about the first class in the title."""
+    with_pet = any(finding.suv_max is not None for finding in findings)
+    rows = [["", "Finding", "mL", "Confidence", "For", "Against", *["SUVmax"] * with_pet]]
+    for number, finding in enumerate(findings, 1):
+        sides = (finding.supporting, finding.dissenting)
+        size = format(finding.volume_ml, ".1f" if finding.volume_ml >= 1 else ".2g")
+        uptake = "" if finding.suv_max is None else f"{finding.suv_max:.1f}"
+        rows.append(
+            [
+                *(str(number), finding_title(finding, card)),
+                *(size, f"{finding.confidence:.0%}"),
+                *(_titles(side, card) for side in sides),
+                *[uptake] * with_pet,
+            ]
+        )
+    return rows
+
+
+def finding_details(finding: Finding, card: Card) -> str:
+    """What the modalities say of it, and what each decision would do."""
+    tissue, rival = _class_name(card, finding.tissue), _class_name(card, finding.rival)
+    sides = {"For": finding.supporting, "Against": finding.dissenting}
+    said = [f"{side}: {_titles(names, card)}." for side, names in sides.items() if names]
+    said += [] if finding.suv_max is None else [f"SUVmax {finding.suv_max:.1f}."]
+    effect = {
+        "lesion": "Reject removes the lesion.",
+        "unsegmented": f"Add makes it {tissue}.",
+    }.get(finding.kind, f"Add makes it {tissue}, and Reject makes it {rival}.")
+    return " ".join([*said, effect, "Accept keeps it as the model has it."])
+
+
+def volume_rows(result: Result, ranges: Mapping[str, VolumeRange]) -> Rows:
+    """Of the model's own segmentation."""
+    rows = [["Region", "Volume (mL)", f"{COVERAGE:.0%} range (mL)", "Expected Dice"]]
+    for region, volume in result.region_volumes_ml.items():
+        within, dice = ranges.get(region), result.verdict.by_region.get(region)
+        rows.append(
+            [
+                *(region_title(result.card, region), f"{volume:.1f}"),
+                f"{within.low_ml:.1f} to {within.high_ml:.1f}" if within else "",
+                "" if dice is None else f"{dice:.2f}",
+            ]
+        )
+    return rows
+
+
+def verdict_line(result: Result) -> str:
+    dice = result.expected_dice
+    title = f"{result.verdict.title.capitalize()}."
+    return title if dice is None else f"{title} Expected Dice {dice:.2f}."
+
+
+def remarks(verdict: Verdict) -> list[str]:
+    return [*verdict.reasons, *verdict.notes, *[CAUTION] * (not verdict.refer)]
+
+
+def _titles(modalities: Sequence[str], card: Card) -> str:
+    return ", ".join(card.modality(name).display_name for name in modalities)
+
+
+def _class_name(card: Card, label: int) -> str:
+    return card.class_names[card.labels.index(label)]
