@@ -1,15 +1,17 @@
-"""One labelled case: where its files are, and what they hold."""
+"""One case: where its files are, and what they hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
+from mmef.errors import InputError
 from mmef.model.card import Card
 from mmef.records import require
 from mmef.volumes.grid import Grid
 from mmef.volumes.read import read_volume
+from mmef.volumes.write import write_volume
 
 LABEL_NAMES = ("seg", "segmentation", "label", "labels", "mask")
 
@@ -31,23 +33,30 @@ class LoadedCase:
         """Write a case's folder, as `find_cases` reads it. Returns the images' paths."""
         folder.mkdir(parents=True, exist_ok=True)
         for name, image in (self.images | {"seg": self.labels}).items():
-            sitk.WriteImage(image, folder / f"{name}.nii.gz")
+            write_volume(image, folder / f"{name}.nii.gz")
         return {name: folder / f"{name}.nii.gz" for name in self.images}
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
-    patient: str
+    patient: str = ""
     """One patient's cases are never split between training and validation."""
-    images: dict[str, VolumeFile]
-    labels: Path
-    relabel: dict[int, int]
+    images: dict[str, VolumeFile] = field(default_factory=dict)
+    labels: Path | None = None
+    relabel: dict[int, int] = field(default_factory=dict)
     """From each value that the label file may hold to the model's."""
+    problem: str = ""
+    """Why it cannot be used."""
+    study: Path | None = None
+    """A DICOM folder, in place of `images`. This and the next two are for cohorts alone."""
+    mask: Path | None = None
+    roi: Grid | None = None
 
     @property
     def paths(self) -> list[Path]:
-        return list(dict.fromkeys([*(file.path for file in self.images.values()), self.labels]))
+        paths = [*(file.path for file in self.images.values()), self.labels]
+        return list(dict.fromkeys(filter(None, paths)))
 
     def load(self) -> LoadedCase:
         labels = self._read_labels()
@@ -60,6 +69,8 @@ class Case:
         return LoadedCase(images, labels)
 
     def _read_labels(self) -> sitk.Image:
+        if not self.labels:
+            raise InputError(f"Case {self.name} has no label volume. Add one.")
         image = read_volume(self.labels)
         voxels = sitk.GetArrayViewFromImage(image)
         labelled = voxels != 0

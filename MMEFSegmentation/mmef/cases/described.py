@@ -8,19 +8,21 @@ from typing import Any
 
 from mmef.cases.case import Case, VolumeFile
 from mmef.errors import InputError
+from mmef.inference.channels import DESCRIPTION, channels_by_modality
 from mmef.model.card import Card
 from mmef.records import require
 from mmef.volumes.read import volume_stem
 
-DESCRIPTION = "dataset.json"
+IMAGE_FOLDERS = ("imagesTr", "imagesTs")
 
 
-def described_cases(root: Path, card: Card) -> list[Case]:
+def described_cases(root: Path, card: Card, folders: Collection[str] | None) -> list[Case]:
+    """Those whose images are in `folders`, or without any, those that have labels."""
     try:
         description = json.loads((root / DESCRIPTION).read_bytes())
         names = description.get("channel_names") or description["modality"]
-        channels = _channels(names, card)
-        relabel = _relabelling(description["labels"], card)
+        channels = channels_by_modality(names, card)
+        relabel = {} if folders else _relabelling(description["labels"], card)
     except InputError as error:
         raise InputError(f"{root / DESCRIPTION} does not fit {card.name}. {error}") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -29,30 +31,33 @@ def described_cases(root: Path, card: Card) -> list[Case]:
             "and with 'channel_names' or 'modality'."
         ) from error
 
-    cases = []
-    for labels in sorted((root / "labelsTr").glob("*")):
-        if name := volume_stem(labels.name):
-            stacked, suffix = root / "imagesTr" / labels.name, labels.name.removeprefix(name)
-            images = {
-                modality: VolumeFile(stacked, channel if len(names) > 1 else None)
-                if stacked.exists()
-                else VolumeFile(stacked.with_name(f"{name}_{channel:04d}{suffix}"))
-                for modality, channel in channels.items()
-            }
-            cases.append(Case(name, name, images, labels, relabel))
-    return cases
+    def images(stacked: Path, name: str) -> dict[str, VolumeFile]:
+        suffix = stacked.name.removeprefix(name)
+        return {
+            modality: VolumeFile(stacked, channel if len(names) > 1 else None)
+            if stacked.exists()
+            else VolumeFile(stacked.with_name(f"{name}_{channel:04d}{suffix}"))
+            for modality, channel in channels.items()
+        }
 
-
-def _channels(names: Mapping[str, str], card: Card) -> dict[str, int]:
-    """Channels that the model has no use for are left out, unless one of its own is missing."""
-    known = {spelling for modality in card.modalities for spelling in modality.spellings}
-    used = {name: int(index) for index, name in names.items() if name.casefold() in known}
-    require(
-        len(used) in (len(names), len(card.modalities)),
-        f"Its channels are {', '.join(names.values())}, and the model takes "
-        f"{', '.join(card.modality_names)}. Rename the channels, or add 'aliases' to the recipe.",
-    )
-    return card.by_modality(used)
+    if not folders:
+        return [
+            Case(name, name, images(root / "imagesTr" / labels.name, name), labels, relabel)
+            for labels in sorted((root / "labelsTr").glob("*"))
+            if (name := volume_stem(labels.name))
+        ]
+    stacks = {
+        path.with_name(re.sub(r"_\d{4}(?=\.[^_]+$)", "", path.name))
+        if "training" not in description  # The Decathlon lists its files, and stacks channels.
+        else path
+        for folder in folders
+        for path in (root / folder).glob("*")
+    }
+    return [
+        Case(name, name, images(stacked, name))
+        for stacked in stacks
+        if (name := volume_stem(stacked.name))
+    ]
 
 
 def _relabelling(labels: Mapping[str, Any], card: Card) -> dict[int, int]:

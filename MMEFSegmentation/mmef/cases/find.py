@@ -2,33 +2,29 @@
 
 import os
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from mmef.cases.case import Case
-from mmef.cases.described import DESCRIPTION, described_cases
+from mmef.cases.described import IMAGE_FOLDERS, described_cases
 from mmef.cases.folders import folder_cases
 from mmef.cases.table import table_cases
+from mmef.inference.channels import DESCRIPTION
 from mmef.model.card import Card
 from mmef.records import require
 
 
-def find_cases(source: str | os.PathLike[str], card: Card) -> list[Case]:
-    """Cases by name, from a table, an nnU-Net or Decathlon data set, or a folder of folders."""
-    path = Path(source)
-    require(path.exists(), f"{path} does not exist. Give the folder or the table of the cases.")
-    if path.name == DESCRIPTION:
-        path = path.parent
-    if path.is_file():
-        cases = table_cases(path, card)
-    elif (path / DESCRIPTION).is_file():
-        cases = described_cases(path, card)
-    else:
-        cases = folder_cases(path, card)
-    require(cases, f"{path} holds no case. Each case needs its images and a label volume.")
+def list_cases(source: str | os.PathLike[str], card: Card) -> list[Case]:
+    """Cases to segment, by name. They need no labels, and a bad one carries its `problem`."""
+    return _cases(Path(source), card, labelled=False)
 
-    for name, count in Counter(case.name for case in cases).items():
-        require(count == 1, f"{path} has {count} cases called {name!r}. Give each its own name.")
-    modalities = {name for case in cases for name in case.images}
+
+def find_cases(source: str | os.PathLike[str], card: Card, alike: bool = True) -> list[Case]:
+    """Labelled cases, by name. Each is whole and, if `alike`, has the others' modalities."""
+    cases = _cases(Path(source), card, labelled=True)
+    for case in cases:
+        require(not case.problem, case.problem)
+    modalities = {name for case in cases for name in case.images if alike}
     for case in cases:
         for name in card.modality_names:
             endings = " or ".join(sorted(card.modality(name).spellings))
@@ -38,5 +34,31 @@ def find_cases(source: str | os.PathLike[str], card: Card) -> list[Case]:
                 f"In a folder, its name must end in {endings}.",
             )
         for file in case.paths:
-            require(file.is_file(), f"Case {case.name} needs {file}, which does not exist.")
-    return sorted(cases, key=lambda case: case.name)
+            require(file.exists(), f"Case {case.name} needs {file}, which does not exist.")
+    return cases
+
+
+def _cases(path: Path, card: Card, labelled: bool) -> list[Case]:
+    require(path.exists(), f"{path} does not exist. Give the folder or the table of the cases.")
+    if path.name == DESCRIPTION:
+        path = path.parent
+    if path.is_file():
+        cases = table_cases(path, card, labelled)
+    elif (path / DESCRIPTION).is_file():
+        cases = described_cases(path, card, None if labelled else IMAGE_FOLDERS)
+    elif not labelled and path.name in IMAGE_FOLDERS and (path.parent / DESCRIPTION).is_file():
+        cases = described_cases(path.parent, card, [path.name])
+    else:
+        cases = folder_cases(path, card, labelled)
+    require(
+        cases,
+        f"{path} holds no case. Each case needs images of {', '.join(card.modality_names)}"
+        f"{', and a label volume' * labelled}. In a folder, their names must end in these words.",
+    )
+
+    by_name = {case.name: case for case in cases}
+    for name, count in Counter(case.name for case in cases).items():
+        if count > 1:
+            problem = f"{path} has {count} cases called {name!r}. Give each its own name."
+            by_name[name] = replace(by_name[name], problem=problem)
+    return [by_name[name] for name in sorted(by_name)]

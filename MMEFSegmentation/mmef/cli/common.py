@@ -2,13 +2,14 @@
 
 import sys
 from argparse import ArgumentParser
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tqdm import tqdm
-
+from mmef.errors import InputError, explained
 from mmef.progress import Progress
+from mmef.records import require
+from mmef.storage import check_writable
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -33,12 +34,45 @@ def add_data(parser: ArgumentParser) -> None:
     )
 
 
+def add_cut_margins(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--cut-margins",
+        type=float,
+        default=0.0,
+        metavar="MM",
+        help="cut up to this much off each side, for cases cropped evenly round their tumours",
+    )
+
+
+def check_unused(folder: Path, names: Iterable[str]) -> None:
+    check_writable(folder)
+    for path in (folder / name for name in names):
+        require(not path.exists(), f"{path} would be lost. Choose another output folder.")
+
+
 def add_device(parser: ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
 
 
+def exit_status(command: Callable[[], int | None]) -> int:
+    """Run it, and turn the failures that a user can meet into a message."""
+    try:
+        return command() or 0
+    except (InputError, OSError) as error:
+        print(f"mmef: {explained(error)}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except MemoryError:
+        print("mmef: Memory ran out. Close other programs, or crop the images.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("mmef: Interrupted.", file=sys.stderr)
+        return 130
+
+
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
+    from tqdm import tqdm  # Slicer has none, and takes its arguments from this file too.
+
     layout = "{desc}: {percentage:3.0f}% |{bar}| {elapsed} < {remaining}"
     pause = 0.1 if sys.stderr.isatty() else 10  # A log keeps every redraw.
     with tqdm(total=1, bar_format=layout, leave=False, miniters=0, mininterval=pause) as bar:

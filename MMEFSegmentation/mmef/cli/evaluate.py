@@ -3,10 +3,16 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mmef.cli.common import add_data, add_device, add_model, add_sampling, progress_bar
+from mmef.cli.common import (
+    add_cut_margins,
+    add_data,
+    add_device,
+    add_model,
+    add_sampling,
+    check_unused,
+    progress_bar,
+)
 from mmef.model.file import SUFFIX, load_model
-from mmef.records import require
-from mmef.storage import check_writable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,13 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--output", required=True, type=Path, help="the folder to write")
     add_sampling(parser)
     add_device(parser)
-    parser.add_argument(
-        "--cut-margins",
-        type=float,
-        default=0.0,
-        metavar="MM",
-        help="cut up to this much off each side, for cases cropped evenly round their tumours",
-    )
+    add_cut_margins(parser)
     parser.add_argument(
         "--record",
         metavar="TITLE",
@@ -36,9 +36,7 @@ def run(arguments: Namespace) -> None:
 
     model, folder = load_model(arguments.model), arguments.output
     model_path = folder / f"{model.card.name}{SUFFIX}"
-    check_writable(folder)
-    for path in [folder / name for name in FILES] + [model_path] * bool(arguments.record):
-        require(not path.exists(), f"{path} would be lost. Choose another output folder.")
+    check_unused(folder, [*FILES, *[model_path.name] * bool(arguments.record)])
     with progress_bar() as progress:
         evaluation = evaluate(
             model,
@@ -50,6 +48,10 @@ def run(arguments: Namespace) -> None:
             progress=progress,
         )
     write_report(evaluation, folder)
+    for name, cause in evaluation.unusable.items():
+        print(f"{name} is left out of the figures. {cause}")
+    for name, checks in evaluation.overrides.items():
+        print(f"{name} is scored, but failed these checks: {', '.join(checks)}.")
     print(f"Dice of {model.card.name} on {len(evaluation.cases)} cases:")
     for region, figures in evaluation.summary.items():
         print(f"  {region}: {figures['dice'].mean:.3f}")

@@ -5,13 +5,11 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from mmef.result.destination import recorded_checksums
+from mmef.result.destination import REVIEWED, recorded_checksums
 from mmef.result.folder import load_result
 from mmef.result.scales import MAP_SCALES
 from mmef.storage import checksum
 from mmef.volumes.read import read_labels
-
-REVIEWED = "reviewed.nii.gz"
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,14 +1,21 @@
-"""Parsing the command line, and turning failures into messages and exit statuses."""
+"""Parsing the command line."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 
-from mmef.cli import evaluate, models, segment, train
-from mmef.errors import InputError
+from mmef.cli import batch, calibrate, evaluate, export, models, segment, train
+from mmef.cli.common import exit_status
 from mmef.version import VERSION
 
-COMMANDS = {"segment": segment, "train": train, "evaluate": evaluate, "models": models}
+COMMANDS = {
+    "segment": segment,
+    "batch": batch,
+    "export": export,
+    "train": train,
+    "evaluate": evaluate,
+    "calibrate": calibrate,
+    "models": models,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,12 +31,4 @@ def main(argv: Sequence[str] | None = None) -> int:
             commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         )
     arguments = parser.parse_args(argv)
-    try:
-        COMMANDS[arguments.command].run(arguments)
-    except (InputError, OSError) as error:
-        print(f"mmef: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
-        print("mmef: Interrupted.", file=sys.stderr)
-        return 130
-    return 0
+    return exit_status(lambda: COMMANDS[arguments.command].run(arguments))

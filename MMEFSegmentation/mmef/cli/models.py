@@ -22,6 +22,15 @@ def run(arguments: Namespace) -> None:
     print(f"\nRecipes for `mmef train`: {', '.join(shipped_recipes())}")
 
 
+def _referral(card: Card) -> str:
+    if not (referral := card.referral):
+        return "Not calibrated, so every case is referred. Run mmef calibrate."
+    return (
+        f"Under an expected Dice of {referral.rules[referral.score].least_dice:.2f}, by the score "
+        f"{referral.score}, as calibrated on {referral.cases} cases."
+    )
+
+
 def _show(card: Card) -> None:
     by_subset = {f"{cases}, by modalities": dice for cases, dice in card.subset_dice.items()}
     measured = card.accuracy | by_subset
@@ -38,6 +47,7 @@ def _show(card: Card) -> None:
             cases: ", ".join(f"{name} {value:.3f}" for name, value in figures.items())
             for cases, figures in measured.items()
         },
+        "Referral": _referral(card),
         "Reliability": BETA_MEANING,
     }
     for title, text in facts.items():

@@ -6,11 +6,14 @@ from pathlib import Path
 from mmef.checks.refusal import ALL, CHECKS
 from mmef.cli.common import add_device, add_model, add_sampling, progress_bar
 from mmef.inference.segment import segment
+from mmef.inference.sources import Images
 from mmef.progress import part_of
 from mmef.records import require
 from mmef.result.destination import check_destination
 from mmef.result.folder import FIXED_NAMES
+from mmef.review.wording import remarks, verdict_line
 from mmef.volumes.grid import Grid
+from mmef.volumes.read import holds_dicom
 
 WRITING = 0.3
 """About this share of the command's time goes into compressing the volumes."""
@@ -24,7 +27,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="extend",
         nargs="+",
         metavar="MODALITY=PATH",
-        help="a NIfTI, NRRD or MHA volume for each modality that you have",
+        help="a NIfTI, NRRD or MHA volume or a DICOM folder for each modality that you have; "
+        "or one PATH alone: a DICOM study, or a 4D file of a Decathlon data set",
     )
     parser.add_argument("--output", required=True, type=Path, help="the folder to write")
     parser.add_argument(
@@ -83,15 +87,22 @@ def run(arguments: Namespace) -> None:
         )
     print(f"{result.card.name} ran on {', '.join(result.modalities)}.")
     print(f"Device: {result.run.device} ({result.run.device_reason}).")
-    if result.run.overrides:
-        print(f"The input failed these checks: {', '.join(result.run.overrides)}.")
     for name, volume in result.volumes_ml.items():
         print(f"  {name}: {volume:.1f} mL")
+    print(verdict_line(result), *remarks(result.verdict))
     print(f"Wrote to {arguments.output}: {', '.join(path.name for path in files)}")
     print("Research use only. Low uncertainty does not mean that a result is correct.")
 
 
-def _images(entries: list[str]) -> dict[str, Path]:
+def _images(entries: list[str]) -> Images:
+    [first, *others] = entries
+    if not others and ("=" not in first or Path(first).exists()):
+        whole = Path(first).expanduser()
+        require(
+            whole.exists() or holds_dicom(whole),
+            f"{whole} does not exist. Give a DICOM study, a 4D file, or MODALITY=PATH.",
+        )
+        return whole
     images = {}
     for entry in entries:
         name, _, path = entry.partition("=")

@@ -1,20 +1,31 @@
-"""One `mmef.segment` in a worker, in steps that are each short enough for a live window."""
+"""`mmef.segment` or `mmef.batch` in a worker, in steps short enough for a live window."""
 
 import tempfile
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import SimpleITK as sitk
 
 from mmef.checks.refusal import refusal_from
+from mmef.cohort.folder import Cohort
 from mmef.errors import InputError
-from mmef.model.file import SUFFIX, Model
+from mmef.model.file import Model
 from mmef.progress import Progress, silent
 from mmef.result.folder import load_result
 from mmef.result.result import Result
+from mmef.volumes.write import write_volume
 from mmef.worker.client import Worker, WorkerError
-from mmef.worker.protocol import PREVIEW_FOLDER, RESULT_FOLDER, Request, Settings
+from mmef.worker.protocol import (
+    MODEL_FILE,
+    PREVIEW_FOLDER,
+    RESULT_FOLDER,
+    ManyCases,
+    OneCase,
+    Request,
+    Settings,
+)
 
 
 def run_job(
@@ -30,29 +41,49 @@ def run_job(
 
     `mask` stands in for `settings.mask` where there is no file yet.
     """
-    # Only this user can read the folder, and its files are named after the modalities.
-    with tempfile.TemporaryDirectory(prefix="mmef-", ignore_cleanup_errors=True) as name:
-        folder, paths = Path(name), {}
+    with _folder_with(model) as folder:
+        paths = {}
         for modality, image in images:
             yield
-            paths[modality] = str(folder / f"{model.card.modality(modality).name}.mha")
-            sitk.WriteImage(_without_tags(image), paths[modality])
+            paths[modality] = _hand_over(
+                image, folder / f"{model.card.modality(modality).name}.mha"
+            )
             yield
-        if mask is not None:
-            mask_path = str(folder / "_mask.mha")  # No modality can have this name.
-            sitk.WriteImage(_without_tags(mask), mask_path)
-            settings = replace(settings, mask=mask_path)
-        model_path = folder / f"model{SUFFIX}"
-        model.save(model_path)
-        worker.submit(Request(str(model_path), paths, settings, preview is not None, name))
-        try:
-            yield from _follow(worker, folder, progress, preview)
-        except InputError:
-            raise  # The worker has answered, and stays warm.
-        except BaseException:
-            worker.stop()
-            raise
+        if mask is not None:  # No modality can have this name.
+            settings = replace(settings, mask=_hand_over(mask, folder / "_mask.mha"))
+        request = Request(str(folder), one=OneCase(paths, settings, preview is not None))
+        yield from _ask(worker, request, progress, preview)
         return load_result(folder / RESULT_FOLDER)
+
+
+def run_batch(
+    worker: Worker, model: Model, cases: ManyCases, progress: Progress = silent
+) -> Generator[None, None, Cohort]:
+    """As `run_job`. Closing it keeps the cases that are finished."""
+    with _folder_with(model) as folder:
+        yield from _ask(worker, Request(str(folder), many=cases), progress, None)
+    return Cohort(cases.output)
+
+
+@contextmanager
+def _folder_with(model: Model) -> Iterator[Path]:
+    """Only this user can read it, and its files are named after the modalities."""
+    with tempfile.TemporaryDirectory(prefix="mmef-", ignore_cleanup_errors=True) as name:
+        model.save(Path(name, MODEL_FILE))
+        yield Path(name)
+
+
+def _ask(
+    worker: Worker, request: Request, progress: Progress, preview: Callable[[Result], None] | None
+) -> Generator[None, None, None]:
+    worker.submit(request)
+    try:
+        yield from _follow(worker, Path(request.folder), progress, preview)
+    except InputError:
+        raise  # The worker has answered, and stays warm.
+    except BaseException:
+        worker.stop()
+        raise
 
 
 def _follow(
@@ -77,9 +108,10 @@ def _follow(
                     return
 
 
-def _without_tags(image: sitk.Image) -> sitk.Image:
-    """Tags can hold the patient's name, and the file would keep them."""
+def _hand_over(image: sitk.Image, path: Path) -> str:
+    """Without its tags, which can hold the patient's name."""
     image = sitk.Image(image)
     for key in image.GetMetaDataKeys():
         image.EraseMetaData(key)
-    return image
+    write_volume(image, path)
+    return str(path)

@@ -8,9 +8,11 @@ import json
 from dataclasses import dataclass
 from typing import IO, Any
 
+from mmef.cohort.job import Options
 from mmef.volumes.grid import Grid
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
+MODEL_FILE = "model.safetensors"
 PREVIEW_FOLDER = "preview"
 RESULT_FOLDER = "result"
 
@@ -30,13 +32,30 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Request:
-    model: str
+class OneCase:
     images: dict[str, str]
     settings: Settings
     preview: bool
+
+
+@dataclass(frozen=True)
+class ManyCases:
+    """The arguments of `mmef.batch`."""
+
+    cases: str
+    output: str
+    options: Options
+    scheduler: str | None
+
+
+@dataclass(frozen=True)
+class Request:
+    """For either one case or many."""
+
     folder: str
-    """Where the worker leaves the preview and the result."""
+    """A temporary one, with the model. The worker leaves the preview and the result in it."""
+    one: OneCase | None = None
+    many: ManyCases | None = None
 
 
 def send(stream: IO[bytes], **message: Any) -> None:

@@ -10,12 +10,20 @@ import traceback
 from pathlib import Path
 from typing import IO
 
-from mmef.errors import InputError
+from mmef.cohort.batch import batch
+from mmef.errors import InputError, explained
 from mmef.inference.segment import segment
 from mmef.records import from_plain
 from mmef.result.folder import save_evidence
 from mmef.result.result import Result
-from mmef.worker.protocol import PREVIEW_FOLDER, PROTOCOL_VERSION, RESULT_FOLDER, Request, send
+from mmef.worker.protocol import (
+    MODEL_FILE,
+    PREVIEW_FOLDER,
+    PROTOCOL_VERSION,
+    RESULT_FOLDER,
+    Request,
+    send,
+)
 
 
 def serve() -> None:
@@ -36,6 +44,8 @@ def serve() -> None:
             _answer(requests.get(), events)
         except InputError as error:
             send(events, event="refused", message=str(error))
+        except OSError as error:
+            send(events, event="failed", message=explained(error))
         except Exception:
             send(events, event="failed", message=traceback.format_exc())
         else:
@@ -62,11 +72,15 @@ def _answer(request: Request, events: IO[bytes]) -> None:
         save_evidence(result, Path(request.folder, PREVIEW_FOLDER))
         send(events, event="preview")
 
-    result = segment(
-        request.model,
-        request.images,
-        **vars(request.settings),
-        progress=progress,
-        preview=preview if request.preview else None,
-    )
-    save_evidence(result, Path(request.folder, RESULT_FOLDER))
+    model = Path(request.folder, MODEL_FILE)
+    if one := request.one:
+        first_look = preview if one.preview else None
+        result = segment(
+            model, one.images, **vars(one.settings), progress=progress, preview=first_look
+        )
+        save_evidence(result, Path(request.folder, RESULT_FOLDER))
+    if many := request.many:
+        options = vars(many.options)
+        batch(
+            model, many.cases, many.output, **options, scheduler=many.scheduler, progress=progress
+        )

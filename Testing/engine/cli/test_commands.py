@@ -1,9 +1,14 @@
 import csv
+import errno
+import os
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 import SimpleITK as sitk
 
 import mmef
+from dicom_files import slices_of, write
 from mmef.cases import LoadedCase
 from mmef.cli.main import main
 from mmef.evaluation.overlap import region_dice
@@ -43,6 +48,46 @@ def test_bad_input_gives_a_message_status_2_and_no_output(tmp_path, capsys, argu
     assert main(["segment", "--model", "brain-glioma", f"--output={tmp_path}/out", *arguments]) == 2
     assert cause in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_study_is_segmented_and_handed_back(phantom, tmp_path, capsys):
+    for number, (name, title) in enumerate({"flair": "AX FLAIR", "t2": "AX T2"}.items(), 1):
+        write(
+            tmp_path / "étude 1",
+            slices_of(phantom.images[name], "MR", number, SeriesDescription=title),
+        )
+    study, out = tmp_path / "étude 1", tmp_path / "out"
+    assert main(["segment", "--model=brain-glioma", f"--input={study}", f"--output={out}"]) == 0
+    assert main(["export", f"--result={out}", f"--dicom={study}", f"--output={tmp_path}/back"]) == 0
+    said = capsys.readouterr().out
+    assert "ran on t2, flair" in said
+    assert f"Expected Dice {mmef.load_result(out).expected_dice:.2f}" in said
+    assert "segmentation.dcm, epistemic.dcm" in said
+
+
+@pytest.mark.parametrize(
+    ("failure", "status", "message"),
+    [
+        (KeyboardInterrupt(), 130, "Interrupted"),
+        (MemoryError(), 1, "Memory ran out"),
+        (OSError(errno.ENOSPC, "No space left on device"), 1, "Free some space"),
+        (None, 2, "is read-only"),
+    ],
+)
+def test_a_mishap_gives_a_message_and_spares_the_earlier_result(
+    model, images, result, tmp_path, monkeypatch, capsys, failure, status, message
+):
+    before = {file: file.read_bytes() for file in result.save(tmp_path / "out")}
+    model.save(tmp_path / "model")
+    sitk.WriteImage(images["a"], tmp_path / "a.nii")
+    if failure:
+        monkeypatch.setattr(np, "savez", Mock(side_effect=failure))
+    else:  # No permission binds root, as which the tests may run.
+        monkeypatch.setattr(os, "access", lambda *_: False)
+    paths = [f"--model={tmp_path}/model", f"--input=a={tmp_path}/a.nii", f"--output={tmp_path}/out"]
+    assert main(["segment", *paths, "--samples=0"]) == status
+    assert message in capsys.readouterr().err
+    assert {file: file.read_bytes() for file in (tmp_path / "out").iterdir()} == before
 
 
 def test_models(capsys):

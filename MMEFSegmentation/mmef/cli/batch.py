@@ -1,0 +1,43 @@
+"""Segment many cases. Run the same command again to do what is missing."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from mmef.cli import common
+from mmef.cli.segment import add_remedies
+from mmef.cohort.batch import batch
+from mmef.cohort.folder import Cohort
+from mmef.cohort.ledger import REPORT, SUMMARY
+from mmef.review.verdict import CAUTION
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    common.add_model(parser)
+    parser.add_argument("--cases", required=True, type=Path, help="a folder, or a table of cases")
+    parser.add_argument("--output", required=True, type=Path, help="the folder to work in")
+    add_remedies(parser)
+    common.add_sampling(parser)
+    common.add_device(parser)
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+
+def run(arguments: Namespace) -> int:
+    options = options_of(arguments)
+    with common.progress_bar() as progress:
+        cohort = batch(
+            arguments.model, arguments.cases, arguments.output, **options, progress=progress
+        )
+    return conclude(cohort)
+
+
+def options_of(arguments: Namespace) -> dict[str, Any]:
+    names = ("samples", "seed", "device", "register", "override", "scheduler")
+    return {name: getattr(arguments, name) for name in names}
+
+
+def conclude(cohort: Cohort) -> int:
+    """Say how it went, and return the exit status. Names stay out of it, as it may be logged."""
+    print(f"{cohort.tally}. {CAUTION}")
+    print(f"See {SUMMARY} and {REPORT} in {cohort.folder}")
+    return int(any(entry.status == "failed" for entry in cohort.entries.values()))

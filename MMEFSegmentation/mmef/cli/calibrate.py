@@ -1,0 +1,49 @@
+"""Fit the expected Dice, referral and the volume range on labelled cases, and store them."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from mmef.cli import common
+from mmef.model.file import SUFFIX, load_model
+from mmef.model.referral import SCORES
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    common.add_model(parser)
+    common.add_data(parser)
+    parser.add_argument("--output", required=True, type=Path, help="the folder to write")
+    parser.add_argument(
+        "--variants",
+        type=int,
+        help="spoilt variants of each case (default: up to 12, for about 100 in all)",
+    )
+    parser.add_argument(
+        "--score", choices=SCORES, help="default: combined, unless another is clearly better"
+    )
+    parser.add_argument("--tau", type=float, help="in place of the τ that the cases suggest")
+    parser.add_argument(
+        "--check", action="store_true", help="fit nothing: measure the model's own calibration"
+    )
+    common.add_cut_margins(parser)
+    common.add_sampling(parser)
+    common.add_device(parser)
+
+
+def run(arguments: Namespace) -> None:
+    # The other commands start faster without Matplotlib and SciPy's statistics.
+    from mmef.calibration.calibrate import calibrate
+    from mmef.calibration.report import FILES, summary, write_report
+
+    model, folder, fit = load_model(arguments.model), arguments.output, not arguments.check
+    model_name = f"{model.card.name}{SUFFIX}"
+    common.check_unused(folder, [*FILES, *[model_name] * fit])
+    names = ("samples", "seed", "variants", "score", "tau", "cut_margins", "device")
+    with common.progress_bar() as progress:
+        options = {name: getattr(arguments, name) for name in names}
+        calibrated = calibrate(model, arguments.data, **options, fit=fit, progress=progress)
+    write_report(calibrated, folder)
+    print("\n".join(summary(calibrated)))
+    print(f"Wrote to {folder}: {', '.join(FILES)}")
+    if fit:
+        calibrated.model.save(folder / model_name)
+        print(f"The calibrated model is {folder / model_name}")

@@ -1,0 +1,96 @@
+"""`batch`: the one call behind every way of running a cohort."""
+
+import os
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from mmef.cases import list_cases
+from mmef.checks.refusal import Override
+from mmef.cohort import ledger
+from mmef.cohort.cluster import run_on_cluster
+from mmef.cohort.folder import Cohort
+from mmef.cohort.inputs import Inputs
+from mmef.cohort.job import Options
+from mmef.cohort.ledger import INDEX, REPORT, SUMMARY, Index, Listed
+from mmef.model.file import Model, ModelSource, load_model
+from mmef.progress import Progress, silent
+from mmef.records import require
+from mmef.result.destination import REVIEWED
+from mmef.storage import check_writable
+
+
+def batch(
+    model: ModelSource,
+    cases: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    samples: int = 20,
+    seed: int = 0,
+    device: str = "auto",
+    register: bool = False,
+    override: Override = (),
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> Cohort:
+    """Segment a folder or a table of cases into `output`, doing only what is not done there yet.
+
+    A case that fails is recorded, and the rest go on. `scheduler` is the address of a Dask cluster.
+    """
+    model, folder = load_model(model), Path(output).absolute()
+    options = Options.checked(model, samples, seed, device, register, override)
+    check_writable(folder)
+    listed = _listed(model, cases, folder)
+    to_do = [case for case in listed.values() if case.waiting]
+    outcomes = _outcomes(model, to_do, folder, options, scheduler)
+
+    def record() -> Cohort:
+        folder.mkdir(parents=True, exist_ok=True)
+        ledger.write(Index(model.card.name, tuple(listed.values())), folder / INDEX)
+        cohort = Cohort(folder)
+        cohort.write_summary()
+        return cohort
+
+    record()
+    try:
+        with closing(outcomes):
+            progress(f"0 of {len(to_do)} cases", 0)
+            for done, (case, error) in enumerate(outcomes, 1):
+                listed[case.name] = replace(case, waiting=False, error=error)
+                if done % max(len(to_do) // 20, 1) == 0:  # So that review can start meanwhile.
+                    record()
+                progress(f"{done} of {len(to_do)} cases", done / len(to_do))
+    finally:
+        cohort = record()
+    return cohort
+
+
+def _listed(model: Model, source: str | os.PathLike[str], folder: Path) -> dict[str, Listed]:
+    """By name. Reviewed cases stay in the cohort even when they are no longer asked for."""
+    known = ledger.read(Index, folder / INDEX).cases if (folder / INDEX).exists() else None
+    for path in (folder / SUMMARY, folder / REPORT):
+        require(
+            known is not None or not path.exists(),
+            f"{path} is not a cohort's, and would be lost. Choose another output folder.",
+        )
+    kept = {case.name: case for case in known or () if (folder / case.folder / REVIEWED).exists()}
+    cases = {case.name: case for case in list_cases(source, model.card)}
+    names = sorted(cases.keys() | kept.keys())
+    listed = {name: replace(case, waiting=False) for name, case in kept.items()}
+    for name, place in zip(names, ledger.folder_names(names), strict=True):
+        if case := cases.get(name):
+            place = kept[name].folder if name in kept else place
+            state = (not case.problem, case.problem)
+            listed[name] = Listed(name, case.patient, place, Inputs.of(case), *state)
+    return {name: listed[name] for name in names}
+
+
+def _outcomes(
+    model: Model, cases: Sequence[Listed], folder: Path, options: Options, scheduler: str | None
+) -> Generator[tuple[Listed, str], None, None]:
+    if scheduler:
+        return run_on_cluster(model, cases, folder, options, scheduler)
+    from mmef.cohort.lanes import run_here  # It loads torch, which a cluster's client can spare.
+
+    return run_here(model, cases, folder, options)

@@ -1,0 +1,46 @@
+"""Running cases on this machine, a few at a time, so that reading and writing overlap inference."""
+
+import threading
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+import torch
+
+from mmef.cohort.job import Options, run_case
+from mmef.cohort.ledger import Listed
+from mmef.inference.device import choose_device
+from mmef.model.file import Model
+
+CPU_LANES, CUDA_LANES = 2, 4
+
+
+class _Stopped(BaseException):
+    """Not an Exception, which would be recorded as the case's own failure."""
+
+
+def run_here(
+    model: Model, cases: Sequence[Listed], output: Path, options: Options
+) -> Generator[tuple[Listed, str], None, None]:
+    """Each with its error, if any, as they finish. Closing it stops those in work."""
+    on_gpu, threads = choose_device(options.device).is_cuda, torch.get_num_threads()
+    lanes = max(min(CUDA_LANES if on_gpu else CPU_LANES, len(cases)), 1)
+    gpu, stopped = threading.Lock(), threading.Event()
+
+    def heed(_stage: str, _fraction: float) -> None:
+        if stopped.is_set():
+            raise _Stopped
+
+    def run(case: Listed) -> tuple[Listed, str]:
+        # Each lane has cores of its own, as torch's threads stall when one of them has to wait.
+        torch.set_num_threads(max(threads // lanes, 1))
+        return case, run_case(model, case, output, options, heed, gpu if on_gpu else None)
+
+    pool = ThreadPoolExecutor(lanes)
+    try:
+        for finished in as_completed([pool.submit(run, case) for case in cases]):
+            yield finished.result()
+    finally:
+        stopped.set()
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+import mmef
+from mmef import InputError
+from mmef.calibration.calibrate import calibrate
+from mmef.cases import find_cases
+from mmef.review.decisions import Review
+from mmef.training.recipe import Recipe, Schedule
+from mmef.training.trainer import train
+from mmef.volumes.write import write_volume
+from support import CARD, tiny_images, voxels
+
+
+def test_reviewed_cases_train_and_calibrate(model, cases, tmp_path):
+    for index, name in enumerate(("one", "two", "three")):
+        write_volume(tiny_images((16 + index, 18, 16), 2.0)["c"], cases / name / "c.nii.gz")
+    cohort = mmef.batch(model, cases, tmp_path / "out", samples=0)
+    with pytest.raises(InputError, match="No case is reviewed"):
+        mmef.export_reviewed(cohort, tmp_path / "set")
+    reviewed = {}
+    for name in cohort.entries:
+        reviewed[name] = cohort.result(name).segmentation
+        reviewed[name][4:9, 4:9, 4:9] = 5
+        cohort.sign_off(name, reviewed[name], Review(()))
+    assert cohort.worklist == []
+    assert mmef.export_reviewed(cohort, tmp_path / "set") == 3
+    assert "model-labelled" in (tmp_path / "set/README.txt").read_text()
+
+    for source in (tmp_path / "set", tmp_path / "set/cases.csv"):
+        for case in find_cases(source, CARD):
+            np.testing.assert_array_equal(voxels(case.load().labels), voxels(reviewed[case.name]))
+    calibrated = calibrate(model, tmp_path / "set", samples=0, variants=0).model
+    assert calibrated.card.referral.cases == 3
+    recipe = Recipe(CARD, Schedule(steps=1, batch=1, patch=16))
+    [path] = train(recipe, tmp_path / "set", tmp_path / "run", start_from=calibrated, device="cpu")
+    assert mmef.load_model(path).card.referral is None, "the calibration outlived its weights"
+
+    with pytest.raises(InputError, match="not empty"):
+        mmef.export_reviewed(cohort, tmp_path / "set")
+    (cases / "two/c.nii.gz").write_bytes((cases / "two/a.nii.gz").read_bytes())
+    with pytest.raises(InputError, match=r"Case two: .* have changed"):
+        mmef.export_reviewed(cohort, tmp_path / "again")
+    assert not (tmp_path / "again").exists()
