@@ -1,14 +1,19 @@
 import json
+from contextlib import suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import pytest
 import safetensors.numpy
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import mmef
 from mmef import InputError
-from mmef.model.card import TissueClass
+from mmef.model.card import Architecture, TissueClass
 from mmef.training.recipe import load_recipe
-from support import CARD
+from support import CARD, mutations, tiny_images
 
 
 def rewritten(model, path, **header):
@@ -59,7 +64,49 @@ def test_a_shipped_model_is_small_described_and_true_to_its_recipe(name):
     assert len(model.content) <= 8_000_000
     assert "doi" in model.card.training_data or "arXiv" in model.card.training_data
     assert any("test" in title.casefold() for title in model.card.accuracy)
-    assert (
-        replace(model.card, beta=(), accuracy={}, subset_dice={}, training_data="")
-        == load_recipe(name).model
-    )
+    assert model.card.referral
+    expects = replace(model.card.expects, appearance=None, most_correlation=None)
+    unlearned = {"beta": (), "accuracy": {}, "subset_dice": {}, "training_data": ""}
+    card = replace(model.card, **unlearned, referral=None, expects=expects)
+    assert card == load_recipe(name).model
+
+
+def test_no_damage_to_the_weights_goes_unnoticed(model, tmp_path):
+    path = tmp_path / "model"
+    for at in range(len(model.content) - 1, len(model.content) - 9000, -997):
+        content = bytearray(model.content)
+        content[at] ^= 1
+        path.write_bytes(content)
+        with pytest.raises(InputError, match="damaged"):
+            mmef.load_model(path)
+
+
+def test_a_pickle_is_never_run(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    torch.save(Payload(), tmp_path / "model.safetensors")
+    with pytest.raises(InputError, match="not an MMEF model"):
+        mmef.load_model(tmp_path / "model.safetensors")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_small_file_cannot_ask_for_a_vast_network(model, tmp_path):
+    card = asdict(replace(model.card, architecture=Architecture(widths=(512,) * 6)))
+    with pytest.raises(InputError, match="damaged"):
+        mmef.load_model(rewritten(model, tmp_path / "vast", card=card))
+
+
+@settings(max_examples=250)
+@given(st.data())
+def test_any_card_is_refused_or_works(calibrated_model, tmp_path_factory, data):
+    folder = tmp_path_factory.mktemp("card")
+    card = data.draw(mutations(asdict(calibrated_model.card)))
+    path = rewritten(calibrated_model, folder / "model", card=card)
+    with suppress(InputError):
+        result = mmef.segment(path, tiny_images((10, 12, 10), 2.0), samples=2, override="all")
+        files = result.save(folder / "out", probabilities=True, masses=True)
+        assert {file.parent for file in files} == {folder / "out"}
+        assert mmef.load_result(folder / "out").card == result.card
+    assert {each.name for each in folder.iterdir()} <= {"model", "out"}
