@@ -16,6 +16,7 @@ find_package(Slicer REQUIRED)
 include(${Slicer_USE_FILE})
 
 add_subdirectory(MMEFSegmentation)
+add_subdirectory(MCUncertainty)
 
 include(${Slicer_EXTENSION_GENERATE_CONFIG})
 include(${Slicer_EXTENSION_CPACK})

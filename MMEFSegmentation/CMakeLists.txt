@@ -2,24 +2,30 @@
 set(MODULE_PYTHON_SCRIPTS
   MMEFSegmentation.py
   MMEFSegmentationLib/__init__.py
+  MMEFSegmentationLib/batch.py
   MMEFSegmentationLib/installation.py
+  MMEFSegmentationLib/models.py
   MMEFSegmentationLib/panel/__init__.py
   MMEFSegmentationLib/panel/evidence.py
   MMEFSegmentationLib/panel/inputs.py
   MMEFSegmentationLib/panel/panel.py
   MMEFSegmentationLib/panel/parts.py
+  MMEFSegmentationLib/panel/refusal.py
   MMEFSegmentationLib/panel/result.py
   MMEFSegmentationLib/panel/running.py
   MMEFSegmentationLib/panel/trust.py
   MMEFSegmentationLib/run.py
   MMEFSegmentationLib/samples.py
   MMEFSegmentationLib/scene/__init__.py
+  MMEFSegmentationLib/scene/authorship.py
   MMEFSegmentationLib/scene/colours.py
   MMEFSegmentationLib/scene/filing.py
+  MMEFSegmentationLib/scene/masks.py
   MMEFSegmentationLib/scene/overlay.py
   MMEFSegmentationLib/scene/overlay_catalogue.py
   MMEFSegmentationLib/scene/record.py
   MMEFSegmentationLib/scene/result_nodes.py
+  MMEFSegmentationLib/scene/scans.py
   MMEFSegmentationLib/scene/segments.py
   MMEFSegmentationLib/scene/tables.py
   MMEFSegmentationLib/scene/views.py
@@ -27,20 +33,71 @@ set(MODULE_PYTHON_SCRIPTS
   MMEFSegmentationLib/workers.py
   mmef/__init__.py
   mmef/__main__.py
+  mmef/calibration/__init__.py
+  mmef/calibration/calibrate.py
+  mmef/calibration/corruptions.py
+  mmef/calibration/examples.py
+  mmef/calibration/fitting.py
+  mmef/calibration/gain.py
+  mmef/calibration/judging.py
+  mmef/calibration/report.py
+  mmef/calibration/widening.py
   mmef/cases/__init__.py
   mmef/cases/case.py
   mmef/cases/described.py
   mmef/cases/find.py
   mmef/cases/folders.py
   mmef/cases/margins.py
+  mmef/cases/sheet.py
+  mmef/cases/studies.py
   mmef/cases/table.py
+  mmef/checks/__init__.py
+  mmef/checks/alignment.py
+  mmef/checks/battery.py
+  mmef/checks/coarse.py
+  mmef/checks/edges.py
+  mmef/checks/identity.py
+  mmef/checks/refusal.py
+  mmef/checks/registration.py
+  mmef/checks/size.py
+  mmef/checks/submitted.py
+  mmef/checks/traits.py
+  mmef/checks/units.py
   mmef/cli/__init__.py
+  mmef/cli/batch.py
+  mmef/cli/calibrate.py
   mmef/cli/common.py
   mmef/cli/evaluate.py
+  mmef/cli/export.py
   mmef/cli/main.py
   mmef/cli/models.py
   mmef/cli/segment.py
   mmef/cli/train.py
+  mmef/cohort/__init__.py
+  mmef/cohort/batch.py
+  mmef/cohort/cluster.py
+  mmef/cohort/entry.py
+  mmef/cohort/export.py
+  mmef/cohort/folder.py
+  mmef/cohort/inputs.py
+  mmef/cohort/job.py
+  mmef/cohort/lanes.py
+  mmef/cohort/ledger.py
+  mmef/dicom/__init__.py
+  mmef/dicom/codes.py
+  mmef/dicom/decay.py
+  mmef/dicom/export.py
+  mmef/dicom/find.py
+  mmef/dicom/headers.py
+  mmef/dicom/layout.py
+  mmef/dicom/match.py
+  mmef/dicom/objects.py
+  mmef/dicom/original.py
+  mmef/dicom/pixels.py
+  mmef/dicom/read.py
+  mmef/dicom/series.py
+  mmef/dicom/suv.py
+  mmef/dicom/times.py
   mmef/errors.py
   mmef/evaluation/__init__.py
   mmef/evaluation/calibration.py
@@ -54,18 +111,22 @@ set(MODULE_PYTHON_SCRIPTS
   mmef/evidence/prototypes.py
   mmef/evidence/spread.py
   mmef/inference/__init__.py
+  mmef/inference/channels.py
   mmef/inference/device.py
   mmef/inference/fallback.py
   mmef/inference/inputs.py
   mmef/inference/sampling.py
   mmef/inference/segment.py
+  mmef/inference/sources.py
   mmef/inference/tally.py
   mmef/inference/tiles.py
   mmef/model/__init__.py
   mmef/model/card.py
+  mmef/model/expectations.py
   mmef/model/file.py
   mmef/model/referral.py
   mmef/model/series.py
+  mmef/model/weights.py
   mmef/network/__init__.py
   mmef/network/branches.py
   mmef/network/evidential.py
@@ -78,6 +139,12 @@ set(MODULE_PYTHON_SCRIPTS
   mmef/phantoms/shapes.py
   mmef/progress.py
   mmef/records.py
+  mmef/reports/__init__.py
+  mmef/reports/case.py
+  mmef/reports/charts.py
+  mmef/reports/cohort.py
+  mmef/reports/markup.py
+  mmef/reports/slices.py
   mmef/result/__init__.py
   mmef/result/attribution.py
   mmef/result/destination.py
@@ -90,10 +157,22 @@ set(MODULE_PYTHON_SCRIPTS
   mmef/result/samples.py
   mmef/result/scales.py
   mmef/result/stored.py
+  mmef/review/__init__.py
+  mmef/review/contours.py
+  mmef/review/decisions.py
+  mmef/review/findings.py
+  mmef/review/patch.py
+  mmef/review/scores.py
+  mmef/review/verdict.py
+  mmef/review/wording.py
+  mmef/review/zones.py
   mmef/storage.py
   mmef/training/__init__.py
+  mmef/training/appearance.py
   mmef/training/cache.py
   mmef/training/curves.py
+  mmef/training/disguises.py
+  mmef/training/expectations.py
   mmef/training/intensities.py
   mmef/training/learner.py
   mmef/training/losses.py
@@ -114,6 +193,8 @@ set(MODULE_PYTHON_SCRIPTS
   mmef/volumes/prepare.py
   mmef/volumes/read.py
   mmef/volumes/resample.py
+  mmef/volumes/sampling.py
+  mmef/volumes/write.py
   mmef/worker/__init__.py
   mmef/worker/client.py
   mmef/worker/job.py
@@ -124,6 +205,7 @@ set(MODULE_PYTHON_SCRIPTS
 
 set(MODULE_PYTHON_RESOURCES
   Resources/Icons/MMEFSegmentation.png
+  Resources/Scripts/batch.py
   mmef/model/shipped/brain-glioma.safetensors
   mmef/model/shipped/sarcoma-petct.safetensors
   mmef/training/recipes/brain-glioma-paper.toml

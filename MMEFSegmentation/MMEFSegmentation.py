@@ -1,5 +1,6 @@
 """The MMEFSegmentation module: choose inputs, run, see the evidence."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,10 +14,14 @@ from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModuleWidget,
 )
 
+from mmef.checks.refusal import Override
+from mmef.cohort.folder import Cohort
 from mmef.model.file import ModelSource
+from MMEFSegmentationLib.batch import batch_in_worker
 from MMEFSegmentationLib.panel import Panel
 from MMEFSegmentationLib.run import Outcome, finish, run_in_scene
 from MMEFSegmentationLib.samples import add_phantom, register_samples
+from MMEFSegmentationLib.scene.authorship import watch_for_edits
 from MMEFSegmentationLib.scene.result_nodes import ResultNodes
 from MMEFSegmentationLib.scene.views import register_layouts
 from MMEFSegmentationLib.scene.volumes import Node
@@ -38,6 +43,7 @@ class MMEFSegmentation(ScriptedLoadableModule):
         )
         slicer.app.connect("startupCompleted()", register_samples)
         slicer.app.connect("startupCompleted()", register_layouts)
+        slicer.app.connect("startupCompleted()", watch_for_edits)
 
 
 class MMEFSegmentationWidget(ScriptedLoadableModuleWidget):
@@ -62,11 +68,35 @@ class MMEFSegmentationLogic(ScriptedLoadableModuleLogic):
         seed: int = 0,
         device: str = "auto",
         roi: Node | None = None,
+        mask: Node | None = None,
+        mask_segment: str | None = None,
+        register: bool = False,
+        override: Override = (),
     ) -> Outcome:
         """Segment volume nodes and wait. Returns the Result and its nodes, and opens no dialog."""
-        return finish(
-            run_in_scene(model, volumes, samples=samples, seed=seed, device=device, roi=roi)
+        run = run_in_scene(
+            model,
+            volumes,
+            samples=samples,
+            seed=seed,
+            device=device,
+            roi=roi,
+            mask=mask,
+            mask_segment=mask_segment,
+            register=register,
+            override=override,
         )
+        return finish(run)
+
+    def batch(
+        self,
+        model: ModelSource,
+        cases: str | os.PathLike[str],
+        output: str | os.PathLike[str],
+        **options: Any,
+    ) -> Cohort:
+        """`mmef.batch`, through the worker. It waits, and opens no dialog."""
+        return batch_in_worker(model, cases, output, **options)
 
     def results(self) -> list[ResultNodes]:
         """Those in the scene, oldest first."""

@@ -1,4 +1,4 @@
-"""Run inside desktop Slicer: open the module, run its self-test, and exit with the verdict."""
+"""Run inside desktop Slicer: open each module, run its self-test, and exit with the verdict."""
 
 import traceback
 
@@ -9,6 +9,10 @@ try:
     from MMEFSegmentation import MMEFSegmentationTest
 
     MMEFSegmentationTest().runTest()
+    slicer.util.selectModule("MCUncertainty")
+    from MCUncertainty import MCUncertaintyTest
+
+    MCUncertaintyTest().runTest()
 except Exception:
     traceback.print_exc()
     slicer.util.exit(1)

@@ -1,4 +1,4 @@
-"""Make the tutorial's pictures: the module on the test host, on the generated phantom."""
+"""Make the tutorial's pictures: the modules on the test host, on the generated phantom."""
 
 import tempfile
 import time
@@ -33,6 +33,16 @@ def main() -> None:
         settle()
         panel.evidence.side_by_side.click()
         host.screenshot(FOLDER / "side-by-side.png")
+
+        panel.evidence.side_by_side.click()
+        panel.trust.restore_button.click()
+        reviewing = host.open_module("MCUncertainty")
+        reviewing.panel.maps.map_choice.currentText = "None"
+        reviewing.panel.maps.contour_choice.currentText = "tumour core"
+        host.press("j")
+        settle()
+        host.screenshot(FOLDER / "findings.png")
+        reviewing.cleanup()
         widget.cleanup()
     print(f"Wrote the pictures to {FOLDER}")
 

@@ -13,13 +13,16 @@ from mmef.model.file import ModelSource, load_model
 from mmef.progress import Progress, silent
 from mmef.records import require
 from mmef.result.result import Result
+from mmef.volumes.grid import Grid
 from mmef.worker.job import run_job
 from mmef.worker.protocol import Settings
+from MMEFSegmentationLib import models
 from MMEFSegmentationLib.scene import segments, views
 from MMEFSegmentationLib.scene.masks import mask_of
 from MMEFSegmentationLib.scene.record import record_of
 from MMEFSegmentationLib.scene.result_nodes import ResultNodes
-from MMEFSegmentationLib.scene.volumes import Node, box_of, check_volume, image_of
+from MMEFSegmentationLib.scene.scans import scan_of
+from MMEFSegmentationLib.scene.volumes import Node, box_of, check_volume
 from MMEFSegmentationLib.workers import borrowed_worker
 
 Value = TypeVar("Value")
@@ -41,15 +44,18 @@ def run_in_scene(
     samples: int = 20,
     seed: int = 0,
     device: str = "auto",
-    roi: Node | None = None,
+    roi: Node | Grid | None = None,
     mask: Node | None = None,
     mask_segment: str | None = None,
     register: bool = False,
     override: Override = (),
     progress: Progress = silent,
     preview: bool = False,
+    into: ResultNodes | None = None,
 ) -> Run:
+    """`into` is an earlier result of the same volumes, which this one takes the place of."""
     model = load_model(model)
+    models.remember(model)
     check_sampling(model, samples, seed)
     inputs = model.card.by_modality(volumes)
     for name, node in inputs.items():
@@ -58,12 +64,12 @@ def run_in_scene(
         int(samples),
         int(seed),
         str(device),
-        box_of(roi) if roi else None,
+        box_of(roi) if roi and not isinstance(roi, Grid) else roi or None,
         register=bool(register),
         override=overridden(override),
     )
     inside = None if mask is None else mask_of(mask, mask_segment)
-    images = ((name, image_of(node)) for name, node in inputs.items())
+    images = ((name, scan_of(node, model.card.modality(name))) for name, node in inputs.items())
 
     with borrowed_worker() as worker, ExitStack() as previews:
 
@@ -88,7 +94,14 @@ def run_in_scene(
         yield
         record = record_of(result)
         yield
-    nodes = ResultNodes.add(result, record, inputs)
+    if nodes := into:
+        require(nodes.evidence.GetScene(), "The result was deleted, so the run was cancelled.")
+        nodes.renew(result, record)
+    else:
+        nodes = ResultNodes.add(result, record, inputs)
+        if mask is not None and mask.GetScene():
+            nodes.evidence.SetNodeReferenceID("MMEF.mask", mask.GetID())
+            nodes.store("Mask", {"segment": mask_segment})
     nodes.show()
     return Outcome(result, nodes)
 
@@ -101,10 +114,15 @@ def advance(run: Generator[None, None, Value]) -> Value | None:
         return finished.value
 
 
-def finish(run: Run) -> Outcome:
+def wait_for(run: Generator[None, None, Value]) -> Value:
     with closing(run):
-        while not (outcome := advance(run)):
+        while not (value := advance(run)):
             time.sleep(0.002)
+    return value
+
+
+def finish(run: Run) -> Outcome:
+    outcome = wait_for(run)
     segments.show_surface(outcome.nodes.segmentation)
     return outcome
 

@@ -1,4 +1,4 @@
-"""The stand-in application: it installs `qt`, `ctk` and `slicer.app`, and opens the module."""
+"""The stand-in application: it installs `qt`, `ctk` and `slicer.app`, and opens modules."""
 
 import importlib
 import os
@@ -14,7 +14,7 @@ import numpy as np
 import slicer
 import slicer.util
 from PIL import Image, ImageQt
-from PySide6 import QtCore, QtGui, QtWidgets
+from PySide6 import QtCore, QtGui, QtTest, QtWidgets
 
 from host import scripted_module, widgets
 from host.layouts import LayoutManager
@@ -22,6 +22,7 @@ from host.pythonqt import Wrapped, WrappedClass, unwrap
 from host.scene import install_scene
 from host.services import install_services
 
+MODULES = ("MMEFSegmentation", "MCUncertainty")
 PANEL_WIDTH = 560
 
 
@@ -39,18 +40,27 @@ class Host:
         self.views = self.layouts.views
         self.services = install_services()
         slicer.app = Wrapped(Application(logic, self.layouts))
-
-    def open_module(self):
-        module = importlib.import_module("MMEFSegmentation")
-        module.MMEFSegmentation(SimpleNamespace(path=module.__file__))
+        for name in MODULES:
+            module = importlib.import_module(name)
+            getattr(module, name)(SimpleNamespace(path=module.__file__))
         unwrap(slicer.app).startupCompleted.emit()
+
+    def open_module(self, name=MODULES[0]):
+        """Its window is the one that gets the keys, and that screenshots show."""
         self.window = sys.modules["qt"].QWidget()
         sys.modules["qt"].QVBoxLayout(self.window)
-        widget = module.MMEFSegmentationWidget(self.window)
+        widget = getattr(sys.modules[name], f"{name}Widget")(self.window)
         widget.setup()
         self.window.show()
         widget.enter()
         return widget
+
+    def press(self, keys):
+        self.window.activateWindow()
+        for key in keys:
+            self.wait_until(lambda: self.window.isActiveWindow)
+            QtTest.QTest.keyClick(unwrap(self.window), key)
+        self.wait_until(lambda: True)
 
     def load_volume(self, path, name):
         return slicer.modules.volumes.logic().AddArchetypeVolume(str(path), name, 0)

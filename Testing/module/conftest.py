@@ -29,6 +29,27 @@ def panel(application, host):
     return panel
 
 
+@pytest.fixture(scope="session")
+def review_widget(application):
+    widget = application[0].open_module("MCUncertainty")
+    yield widget
+    widget.cleanup()
+
+
+@pytest.fixture
+def review_panel(review_widget, host):
+    review_widget.enter()
+    yield review_widget.panel
+    review_widget.exit()
+
+
+@pytest.fixture
+def review_logic(host):
+    from MCUncertainty import MCUncertaintyLogic
+
+    return MCUncertaintyLogic()
+
+
 @pytest.fixture
 def segment(host):
     from MMEFSegmentation import MMEFSegmentationLogic

@@ -9,7 +9,9 @@ import vtk
 
 import mmef
 from dicom_files import BQ_PER_SUV, as_multiframe, dcmqi, slices_of, write
+from host.actions import reopen
 from mmef.model.card import Modality
+from mmef.phantoms import body_phantom
 from support import voxels
 
 PET, CT = Modality("pet", "log", units="SUVbw"), Modality("ct", "robust", units="HU")
@@ -23,13 +25,6 @@ def scan_of(host):
     from MMEFSegmentationLib.scene.scans import scan_of
 
     return scan_of
-
-
-@pytest.fixture(scope="module")
-def watching(application):
-    from MMEFSegmentationLib.scene.authorship import watch_for_edits
-
-    watch_for_edits()
 
 
 def pet_slices(**tags):
@@ -54,6 +49,17 @@ def test_a_pet_in_becquerels_gives_the_engine_s_suv(tmp_path, scan_of, tags, ord
     found = sitk.Resample(scan_of(node, PET), expected)
     np.testing.assert_allclose(voxels(found), voxels(expected), rtol=1e-5)
     np.testing.assert_array_equal(slicer.util.arrayFromVolume(node), before)
+
+
+def test_a_run_converts_it_and_the_result_opens_without_its_files(tmp_path, host, segment):
+    pet = body_phantom(0, (60, 50, 30), (3.0, 3.0, 5.0)).images["pet"]
+    paths = write(tmp_path / "pet", slices_of(pet * BQ_PER_SUV, "PT", slopes=2.0))
+    result, nodes = segment("sarcoma-petct", {"pet": slicer.dicomDatabase.load(paths)}, samples=0)
+    expected = mmef.segment("sarcoma-petct", tmp_path / "pet", samples=0)
+    assert result.volumes_ml == pytest.approx(expected.volumes_ml, rel=0.01)
+    assert nodes.measurements["tumour"].uptake.suv_max == pytest.approx(voxels(pet).max(), rel=0.01)
+    paths[0].unlink()
+    assert reopen(host, tmp_path).measure()["tumour"].uptake is None
 
 
 def test_a_pet_is_never_converted_twice(tmp_path, scan_of):
@@ -88,7 +94,7 @@ def test_a_pet_that_cannot_be_converted_is_named(tmp_path, scan_of):
     refused(node, PET, "not in the DICOM database")
 
 
-def test_what_slicer_s_exporter_takes_from_a_segmentation(tmp_path, host, model, images, watching):
+def test_what_slicer_s_exporter_takes_from_a_segmentation(tmp_path, host, model, images):
     """Its steps, on the real nodes and with dcmqi. The plug-in itself needs the application."""
     from MMEFSegmentationLib.scene import segments
     from MMEFSegmentationLib.scene.volumes import image_of, image_of_labelmap
@@ -145,9 +151,7 @@ def erase_some(node, segment_id):
     slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(part, node, segment_id)
 
 
-def test_a_saved_segmentation_keeps_its_description_and_notices_edits(
-    tmp_path, host, watching, shown
-):
+def test_a_saved_segmentation_keeps_its_description_and_notices_edits(tmp_path, host, shown):
     def described(node):
         each = map(node.GetSegmentation().GetSegment, node.GetSegmentation().GetSegmentIDs())
         return [(s.GetName(), np.round(s.GetColor(), 3).tolist(), s.GetTerminology()) for s in each]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import slicer
 
+from host.actions import paint, reopen
 from host.inspection import cells, labels_in, segmentations
 from support import voxels
 
@@ -13,25 +14,6 @@ from support import voxels
 def assert_shows(nodes, expected):
     found = labels_in(nodes.segmentation, nodes.source)
     np.testing.assert_array_equal(found, voxels(expected.segmentation))
-
-
-def paint(nodes, segment="MMEF_2"):
-    mask = slicer.util.arrayFromSegmentBinaryLabelmap(nodes.segmentation, segment, nodes.source)
-    mask[2:7, 2:7, 2:7] = 1
-    slicer.util.updateSegmentBinaryLabelmapFromArray(
-        mask, nodes.segmentation, segment, nodes.source
-    )
-    return labels_in(nodes.segmentation, nodes.source)
-
-
-def reopen(host, path):
-    from MMEFSegmentation import MMEFSegmentationLogic
-
-    assert slicer.mrmlScene.WriteToMRB(str(path / "scene.mrb"))
-    host.close_scene()
-    assert slicer.mrmlScene.ReadFromMRB(str(path / "scene.mrb"), False)
-    [nodes] = MMEFSegmentationLogic().results()
-    return nodes
 
 
 def test_switching_off_trusting_less_and_restoring(host, panel, shown, brain_result):
@@ -125,9 +107,9 @@ def test_an_edit_is_still_known_after_reopening(host, shown, tmp_path):
 
 
 def test_evidence_from_a_newer_release_or_damaged_is_explained(host, panel, shown, tmp_path):
-    shown.evidence.SetText(json.dumps({"format_version": 2}) + "\n")
+    shown.evidence.SetText(json.dumps({"format_version": 99}) + "\n")
     nodes = reopen(host, tmp_path)
-    assert "format version 2" in panel.running.status.text
+    assert "format version 99" in panel.running.status.text
     nodes.evidence.SetText("{")
     panel.enter()
     assert "damaged" in panel.running.status.text

@@ -11,19 +11,10 @@ import SimpleITK as sitk
 import slicer
 from PySide6.QtWidgets import QFileDialog
 
+from host.actions import choose, click_and_wait
 from host.inspection import cells, is_running, labels_in, segmentations
 from mmef.evaluation.overlap import dice
 from support import ROOT, voxels
-
-
-def choose(panel, volumes):
-    for name, node in volumes.items():
-        panel.inputs.selectors[name].setCurrentNode(node)
-
-
-def apply(host, panel):
-    panel.running.apply_button.click()
-    host.wait_until(lambda: panel.running.apply_button.visible)
 
 
 @pytest.fixture
@@ -32,7 +23,7 @@ def worker_pid(host, panel, phantom, add_volumes, tmp_path, monkeypatch):
     from MMEFSegmentationLib.workers import idle_worker
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    choose(panel, add_volumes({"flair": phantom.images["flair"]}))
+    choose(panel.inputs, add_volumes({"flair": phantom.images["flair"]}))
     panel.running.samples.value = 1000
     worker = idle_worker()
     panel.running.apply_button.click()
@@ -51,7 +42,7 @@ def test_apply_on_a_real_case(host, panel, real_case):
     }
     host.wait_until(lambda: panel.inputs.volumes == volumes, seconds=10)
     panel.running.samples.value = 20
-    apply(host, panel)
+    click_and_wait(host, panel.running)
     [node] = segmentations()
     host.wait_until(lambda: node.GetSegmentation().ContainsRepresentation("Closed surface"))
     (ROOT / "test-output").mkdir(exist_ok=True)
@@ -69,7 +60,7 @@ def test_apply_on_a_real_case(host, panel, real_case):
 def test_the_sample_is_picked_up_and_the_subset_s_accuracy_shows(host, panel):
     host.services.samples["Brain phantom"]()
     host.wait_until(lambda: len(panel.inputs.volumes) == 4, seconds=10)
-    choose(panel, {"t1": None, "t2": None})
+    choose(panel.inputs, {"t1": None, "t2": None})
     measured = next(iter(panel.inputs.model.card.subset_dice.values()))
     assert f"{measured['t1gd+flair']:.2f} on " in panel.inputs.accuracy.text
     panel.enter()
@@ -91,16 +82,16 @@ def test_the_device_shows_before_the_run(host, panel, result):
 
 
 def test_apply_without_a_volume_or_with_an_undrawn_region_says_so(host, panel, images, add_volumes):
-    apply(host, panel)
+    click_and_wait(host, panel.running)
     assert "No modality is given" in panel.running.status.text
-    choose(panel, add_volumes({"t1": images["a"]}))
+    choose(panel.inputs, add_volumes({"t1": images["a"]}))
     panel.inputs.draw_button.click()
     interaction = slicer.app.applicationLogic().GetInteractionNode()
     assert interaction.GetCurrentInteractionMode() == interaction.Place
     assert (
         slicer.modules.markups.logic().GetActiveListID() == panel.inputs.roi.currentNode().GetID()
     )
-    apply(host, panel)
+    click_and_wait(host, panel.running)
     assert "Draw it, or choose none" in panel.running.status.text
 
 
@@ -121,7 +112,7 @@ def test_the_module_outlives_its_worker(host, panel, worker_pid):
     assert "worker process ended" in panel.running.status.text
     assert not segmentations()
     panel.running.samples.value = 2
-    apply(host, panel)
+    click_and_wait(host, panel.running)
     assert len(segmentations()) == 1
 
 
@@ -141,19 +132,19 @@ def test_a_model_from_a_file(host, panel, model, images, add_volumes, tmp_path, 
     model.save(path)
     panel.inputs.open_button.click()
     assert list(panel.inputs.selectors) == ["a", "b", "c"]
-    choose(panel, add_volumes(images))
+    choose(panel.inputs, add_volumes(images))
     assert "has not been measured" in panel.inputs.accuracy.text
-    apply(host, panel)
+    click_and_wait(host, panel.running)
     assert ("rim", "Volume (mL)") in cells(panel.result.table)
 
 
 def test_the_interpreter_is_a_setting(host, panel, phantom, add_volumes):
-    choose(panel, add_volumes({"flair": phantom.images["flair"]}))
+    choose(panel.inputs, add_volumes({"flair": phantom.images["flair"]}))
     panel.running.interpreter.text = "/no/such/python"
     panel.running.interpreter._target.editingFinished.emit()
     assert "/no/such/python cannot be started" in panel.running.device.text
     panel.running.interpreter.text = sys.executable
-    apply(host, panel)
+    click_and_wait(host, panel.running)
     assert len(segmentations()) == 1
 
 

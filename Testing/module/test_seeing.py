@@ -24,7 +24,7 @@ def test_named_coloured_outlines_and_a_surface(host, panel, shown):
 
 def test_every_overlay_is_drawn_with_its_legend_and_meaning(host, panel, shown):
     choice, pictures, meanings = panel.evidence.overlay_choice, set(), set()
-    assert choice.count == 1 + 6 + 1 + 4 + 3 + 4
+    assert choice.count == 1 + 7 + 1 + 4 + 3 + 4
     choice.currentIndex = 0
     bare = host.views["Red"].picture()
     for index in range(1, choice.count):

@@ -15,7 +15,7 @@ from support import ROOT
 from tooling import package
 
 ENTRY_IN_THE_TREE = json.loads(package.CATALOGUE_ENTRY.read_bytes())
-MODULE = ROOT / "MMEFSegmentation"
+MODULES = (ROOT / "MMEFSegmentation", ROOT / "MCUncertainty")
 SLICER_CONFIG = """
 set(Slicer_USE_FILE ${CMAKE_CURRENT_LIST_DIR}/empty.cmake)
 set(Slicer_EXTENSION_GENERATE_CONFIG ${Slicer_USE_FILE})
@@ -42,13 +42,14 @@ def listed(tmp_path_factory):
     (folder / "empty.cmake").touch()
     cmake = shutil.which("cmake", path=f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}")
     subprocess.run([cmake, "-S", ROOT, "-B", folder, f"-DSlicer_DIR={folder}"], check=True)
-    return (folder / "MMEFSegmentation.txt").read_text().split(";")
+    return {each: (folder / f"{each.name}.txt").read_text().split(";") for each in MODULES}
 
 
 def test_cmake_lists_the_whole_tree(listed):
     shipped = {".py", ".toml", ".png", ".safetensors"}
-    files = (path for path in MODULE.rglob("*") if path.suffix in shipped)
-    assert sorted(listed) == sorted(path.relative_to(MODULE).as_posix() for path in files)
+    for module, names in listed.items():
+        files = (path for path in module.rglob("*") if path.suffix in shipped)
+        assert sorted(names) == sorted(path.relative_to(module).as_posix() for path in files)
 
 
 def test_the_archive_passes_the_self_test_without_loading_torch(listed, tmp_path):
@@ -60,7 +61,7 @@ def test_the_archive_passes_the_self_test_without_loading_torch(listed, tmp_path
     assert first.endswith("/share/Slicer-5.12/MMEF.s4ext")
     assert "category Segmentation\n" in (tmp_path / first).read_text()
     [installed] = tmp_path.glob("*/lib/Slicer-5.12/qt-scripted-modules")
-    assert all((installed / name).is_file() for name in listed)
+    assert all((installed / name).is_file() for names in listed.values() for name in names)
 
     environment = os.environ | {"PYTHONPATH": f"{installed}{os.pathsep}{ROOT / 'Testing'}"}
     command = [sys.executable, "-c", SELF_TEST, tmp_path, ROOT / "tooling/desktop_self_test.py"]
@@ -78,7 +79,7 @@ def test_the_catalogue_entry_and_its_pictures_agree_with_cmake():
 
 def test_every_text_for_translation_is_a_plain_string():
     """Slicer's tools find the texts by reading the source."""
-    trees = (ast.parse(path.read_bytes()) for path in MODULE.rglob("*.py"))
+    trees = (ast.parse(path.read_bytes()) for each in MODULES for path in each.rglob("*.py"))
     calls = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call)]
     texts = [call.args[0] for call in calls if getattr(call.func, "id", "") == "_"]
     assert len(texts) > 50

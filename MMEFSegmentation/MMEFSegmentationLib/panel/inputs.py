@@ -7,6 +7,7 @@ from slicer.i18n import tr as _
 
 from mmef.errors import InputError
 from mmef.model.file import SUFFIX, Model, load_model, shipped_models
+from MMEFSegmentationLib import models
 from MMEFSegmentationLib.panel import parts
 from MMEFSegmentationLib.panel.parts import Report, Widget
 from MMEFSegmentationLib.scene.filing import suggest_volumes
@@ -133,5 +134,6 @@ class InputsSection:
         except (InputError, OSError) as error:
             self._report(str(error))
             return
+        models.remember(self._models[-1])
         self.model_choice.addItem(_("{name} (from a file)").format(name=self._models[-1].card.name))
         self.model_choice.currentIndex = len(self._models) - 1

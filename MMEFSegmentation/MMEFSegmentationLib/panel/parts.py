@@ -8,6 +8,8 @@ import ctk
 import qt
 import slicer
 
+from mmef.inference.segment import MAX_SAMPLES
+
 Widget = Any
 Report = Callable[[str], None]
 
@@ -51,6 +53,19 @@ def percent_slider() -> Widget:
     return slider
 
 
+def samples_box() -> Widget:
+    box = qt.QSpinBox()
+    box.setRange(2, MAX_SAMPLES)
+    box.value = 20
+    return box
+
+
+def seed_box() -> Widget:
+    box = qt.QSpinBox()
+    box.setRange(0, 2**31 - 1)
+    return box
+
+
 def node_selector(kind: str) -> Widget:
     selector = slicer.qMRMLNodeComboBox()
     selector.nodeTypes = [kind]
@@ -81,12 +96,19 @@ def text_table(editable: bool = False) -> Widget:
 
 
 def fill_text_table(table: Widget, rows: Sequence[Sequence[str]]) -> None:
-    """The first row and the first column are the headers. It is made just tall enough."""
+    """It is made just tall enough."""
+    titles = ["\n".join(title.rsplit(" ", 1)) for title in rows[0]]  # The panel is narrow.
+    fill_cells(table, [titles, *rows[1:]])
+    lines = len(rows) + 0.2 + 0.7 * any("\n" in title for title in titles[1:])
+    table.setFixedHeight(round(table.verticalHeader().defaultSectionSize * lines))
+
+
+def fill_cells(table: Widget, rows: Sequence[Sequence[str]]) -> None:
+    """The first row and the first column are the headers."""
     header, *body = rows
-    titles = ["\n".join(title.rsplit(" ", 1)) for title in header[1:]]  # The panel is narrow.
     with silenced(table):
         table.columnCount, table.rowCount = len(header) - 1, len(body)
-        table.setHorizontalHeaderLabels(titles)
+        table.setHorizontalHeaderLabels(list(header[1:]))
         table.setVerticalHeaderLabels([row[0] for row in body])
         for r, row in enumerate(body):
             for c, text in enumerate(row[1:]):
@@ -94,8 +116,6 @@ def fill_text_table(table: Widget, rows: Sequence[Sequence[str]]) -> None:
                     item.setText(text)
                 else:
                     table.setItem(r, c, qt.QTableWidgetItem(text))
-    lines = len(rows) + 0.2 + 0.7 * any("\n" in title for title in titles)
-    table.setFixedHeight(round(table.verticalHeader().defaultSectionSize * lines))
 
 
 @contextmanager

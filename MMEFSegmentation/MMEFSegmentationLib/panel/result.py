@@ -3,6 +3,7 @@
 import qt
 from slicer.i18n import tr as _
 
+from mmef.review.wording import remarks, verdict_line
 from MMEFSegmentationLib.panel import parts
 from MMEFSegmentationLib.panel.parts import Widget
 from MMEFSegmentationLib.scene import tables, views
@@ -20,6 +21,9 @@ class ResultSection:
         self.table.toolTip = _(
             "The diameter is the longest axial one. MTV and TLG count voxels from 41% of SUVmax."
         )
+        self.verdict = parts.paragraph()
+        self.verdict.toolTip = _("The MC Uncertainty module says where to look.")
+        form.addRow(self.verdict)
         form.addRow(self.table)
         self.choice.connect("currentIndexChanged(int)", self._choose)
         self.edit_button.connect("clicked()", self._edit)
@@ -29,6 +33,7 @@ class ResultSection:
         names = [(each.segmentation or each.evidence).GetName() for each in self._results]
         parts.fill_choice(self.choice, names, self._results.index(nodes))
         self.edit_button.enabled = nodes.segmentation is not None
+        self.verdict.text = " ".join([verdict_line(nodes.result), *remarks(nodes.result.verdict)])
         parts.fill_text_table(self.table, tables.measurement_rows(nodes.measurements))
 
     def _choose(self, index: int) -> None:

@@ -9,7 +9,6 @@ from slicer.i18n import tr as _
 
 from mmef.checks.refusal import CheckError
 from mmef.errors import InputError
-from mmef.inference.segment import MAX_SAMPLES
 from mmef.worker.client import Worker, WorkerError
 from MMEFSegmentationLib import installation, workers
 from MMEFSegmentationLib.panel import parts
@@ -28,7 +27,7 @@ class RunningSection:
         self._run: Run | None = None
         self._warming: Worker | None = None
         self._stage_start = ("", 0.0, 0.0)
-        self._override: tuple[str, ...] = ()
+        self._override: tuple[str, ...] | None = None
         self.status = parts.paragraph()
         self.inputs = InputsSection(layout, self.report)
         self._add_settings(layout)
@@ -44,7 +43,7 @@ class RunningSection:
             self.status,
         ):
             layout.addWidget(widget)
-        self.refusal = RefusalButtons(layout, self.inputs, self._start)
+        self.refusal = RefusalButtons(layout, self.inputs, self._run_inputs)
 
         self._timer = qt.QTimer()
         self._timer.interval = POLL_MILLISECONDS
@@ -68,6 +67,15 @@ class RunningSection:
             self._warming, self.device.text = None, str(error)
         self._timer.start()
 
+    def start(self, run: Run, override: tuple[str, ...] | None = None) -> None:
+        """`override` is that of a run on this section's own inputs, which can be tried again."""
+        if self._run or not self._ensure_packages():
+            return
+        self._override = override
+        self._set_run(run)
+        self.show_progress("Starting", 0)
+        self._poll()  # The inputs are checked now, before anything can change.
+
     def cancel(self) -> None:
         self.report(_("Cancelled.") if self._run else "")
         if self._run:
@@ -86,10 +94,9 @@ class RunningSection:
 
     def _add_settings(self, layout: Widget) -> None:
         self.settings, form = parts.add_section(layout, _("Advanced"), collapsed=True)
-        self.samples = qt.QSpinBox()
-        self.samples.setRange(2, MAX_SAMPLES)
-        self.samples.value = 20
+        self.samples, self.seed = parts.samples_box(), parts.seed_box()
         form.addRow(_("Dropout samples:"), self.samples)
+        form.addRow(_("Seed:"), self.seed)
         self.interpreter = qt.QLineEdit(workers.chosen_interpreter())
         self.interpreter.placeholderText = _("Slicer's own")
         self.interpreter.toolTip = _("The path of a Python 3.11 or later that has torch.")
@@ -98,29 +105,26 @@ class RunningSection:
         form.addRow(_("Python for the networks:"), self.interpreter)
 
     def _apply(self) -> None:
-        self._start(())
+        self._run_inputs(())
 
-    def _start(self, override: tuple[str, ...]) -> None:
-        self._override = override
-        if not self._ensure_packages():
-            return
+    def _run_inputs(self, override: tuple[str, ...]) -> None:
         model = self.inputs.model
-        self._set_run(
+        self.start(
             run_in_scene(
                 model,
                 self.inputs.volumes,
                 samples=self.samples.value if model.card.architecture.dropout else 0,
+                seed=self.seed.value,
                 roi=self.inputs.roi.currentNode(),
                 mask=self.inputs.mask.currentNode(),
                 mask_segment=self.inputs.mask_segment,
                 register=self.inputs.register.checked,
                 override=override,
-                progress=self._show_progress,
+                progress=self.show_progress,
                 preview=True,
-            )
+            ),
+            override,
         )
-        self._show_progress("Starting", 0)
-        self._poll()  # The inputs are checked now, before anything can change.
 
     def _ensure_packages(self) -> bool:
         if not (missing := installation.missing_packages()):
@@ -154,7 +158,7 @@ class RunningSection:
         except Exception as error:
             self._set_run(None)
             self.report(error.cause if isinstance(error, CheckError) else str(error))
-            if isinstance(error, CheckError):
+            if isinstance(error, CheckError) and self._override is not None:
                 self.refusal.offer(error.check, self._override)
             elif not isinstance(error, _EXPECTED_ERRORS):
                 raise
@@ -186,7 +190,7 @@ class RunningSection:
         self.cancel_button.visible = self.progress_bar.visible = running
         self._timer.start()
 
-    def _show_progress(self, stage: str, fraction: float) -> None:
+    def show_progress(self, stage: str, fraction: float) -> None:
         now = time.monotonic()
         if self._stage_start[0] != stage:
             self._stage_start = (stage, now, fraction)

@@ -34,6 +34,13 @@ def overlays_of(result: Result) -> dict[str, Overlay]:
         name: Overlay(*texts[name], MAP_SCALES[name], values.view)
         for name, values in result.model_maps.items()
     }
+    if "epistemic" in (maps := result.model_maps):
+        overlays["total_variance"] = Overlay(
+            _("Aleatoric + epistemic"),
+            _("Bright where either the images or the samples leave doubt."),
+            MAP_SCALES["aleatoric"],
+            lambda: maps["aleatoric"] + maps["epistemic"],
+        )
     titles = {name: card.modality(name).display_name for name in result.modalities}
     overlays["deciding_modality"] = Overlay(
         _("Deciding modality"),

@@ -11,6 +11,7 @@ import slicer
 import vtk
 from numpy.typing import ArrayLike
 
+from mmef.errors import InputError
 from mmef.records import require
 from mmef.result.attribution import PointEvidence, evidence_at
 from mmef.result.measurements import Measurement, measure
@@ -20,10 +21,13 @@ from MMEFSegmentationLib.scene.filing import OURS, file_beside
 from MMEFSegmentationLib.scene.overlay import fill_overlay, set_threshold
 from MMEFSegmentationLib.scene.overlay_catalogue import overlays_of
 from MMEFSegmentationLib.scene.record import result_of
-from MMEFSegmentationLib.scene.volumes import Node, add_node, flipped, image_of
+from MMEFSegmentationLib.scene.scans import scan_of
+from MMEFSegmentationLib.scene.volumes import Node, add_node, flipped
 
 RESULT_CHANGED_EVENT = vtk.vtkCommand.UserEvent + 7713
 """Of the scene, so that the panel also follows what is done from the console."""
+MOVED_BY = "MMEF.MovedBy"
+"""An attribute of an input that was loaded with a run's registration already applied."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class ResultNodes:
         for name, volume in volumes.items():
             if slicer.mrmlScene.IsNodePresent(volume):
                 evidence.SetNodeReferenceID(f"MMEF.input.{name}", volume.GetID())
-        nodes._adopt(evidence, "evidence")
+        nodes.adopt(evidence, "evidence")
         nodes._write()
         return nodes
 
@@ -74,17 +78,34 @@ class ResultNodes:
         marked = [each for each in results if each.evidence.GetAttribute("MMEF.Current")]
         return (marked or results)[-1] if results else None
 
+    @staticmethod
+    def of(segmentation: Node) -> "ResultNodes":
+        """The result that made it. If fusing again left it behind, it is taken up again."""
+        require(
+            isinstance(segmentation, slicer.vtkMRMLSegmentationNode),
+            f"A segmentation node is needed, and this is a {type(segmentation).__name__}.",
+        )
+        for each in ResultNodes.in_scene():
+            if each.segmentation is segmentation:
+                return each
+            if segmentation in each.left_behind:
+                each._take_up(segmentation)
+                return each
+        raise InputError(
+            "This segmentation has no MMEF evidence in the scene. Start from the volumes."
+        )
+
     @property
     def result(self) -> Result:
         """As it is fused now."""
         if self._result is None:
-            stored, fusion = result_of(self.evidence.GetText()), self._setting("Fusion")
+            stored, fusion = result_of(self.evidence.GetText()), self.setting("Fusion")
             self._result = stored.fuse(fusion["trust"], **fusion) if fusion else stored
         return self._result
 
     @property
     def inputs(self) -> dict[str, Node]:
-        nodes = {name: self._part(f"input.{name}") for name in self.result.opinions}
+        nodes = {name: self.part(f"input.{name}") for name in self.result.opinions}
         return {name: node for name, node in nodes.items() if node}
 
     @property
@@ -93,46 +114,53 @@ class ResultNodes:
 
     @property
     def segmentation(self) -> Node:
-        return self._part("segmentation")
+        return self.part("segmentation")
+
+    @property
+    def left_behind(self) -> list[Node]:
+        """The edited segmentations that fusing again did not overwrite."""
+        nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+        ours = (each for each in nodes if each.GetNodeReference("MMEF.evidence") is self.evidence)
+        return [each for each in ours if each is not self.segmentation]
 
     @property
     def overlay(self) -> Node:
-        return self._part("overlay")
+        return self.part("overlay")
 
     @property
     def beta_table(self) -> Node:
-        return self._part("reliability")
+        return self.part("reliability")
 
     @property
     def measurement_table(self) -> Node:
-        return self._part("measurements")
+        return self.part("measurements")
 
     @property
     def display(self) -> Display:
         """As asked for, unless that overlay does not apply to the present fusion."""
-        asked = Display(**self._setting("Display"))
+        asked = Display(**self.setting("Display"))
         applies = asked.overlay is None or asked.overlay in overlays_of(self.result)
         return asked if applies else replace(asked, overlay="ignorance")
 
     def show(self) -> None:
         """Show this result alone, on its source volume."""
         for each in ResultNodes.in_scene():
-            if each.segmentation:
-                each.segmentation.SetDisplayVisibility(each is self)
+            for node in filter(None, (each.segmentation, each.part("marks"))):
+                node.SetDisplayVisibility(each is self)
         if self.source:
             views.show_background(self.source)
         self._draw_overlay()
         if views.is_side_by_side():
             views.show_side_by_side(self.result, self.inputs)
-        self._announce()
+        self.announce()
 
     def set_display(self, **changes: Any) -> None:
         """Any of `overlay` (a name from `overlays_of`, or None), `opacity` and `threshold`."""
         known = overlays_of(self.result)
         require(changes.get("overlay") in (None, *known), f"The overlays are {', '.join(known)}.")
-        self._store("Display", asdict(Display(**self._setting("Display") | changes)))
+        self.store("Display", asdict(Display(**self.setting("Display") | changes)))
         self._draw_overlay(refill="overlay" in changes)
-        self._announce()
+        self.announce()
 
     def fuse(
         self,
@@ -142,20 +170,43 @@ class ResultNodes:
     ) -> Result:
         """`Result.fuse`, with the nodes following. No arguments restore what was learned."""
         self._result = self.result.fuse(modalities, trust, beta)
-        self._store("Fusion", asdict(self._result.fusion))
+        self.store("Fusion", asdict(self._result.fusion))
         self._write()
         self._draw_overlay()
-        self._announce()
+        self.announce()
         return self._result
+
+    def renew(self, result: Result, record: str) -> None:
+        """Take a new run on the same volumes. A segmentation that was edited stays as it is."""
+        self.evidence.SetText(record)
+        vars(self).pop("pet", None)
+        fusion = self.setting("Fusion")
+        self._result = result.fuse(fusion["trust"], **fusion) if fusion else result
+        if self.segmentation and segments.is_edited(self.segmentation):
+            self._write_tables()
+        else:
+            self._write()
+
+    def remove(self) -> None:
+        """Every node that MMEF made for it. The inputs stay."""
+        scene = slicer.mrmlScene
+        roles: list[str] = []
+        self.evidence.GetNodeReferenceRoles(roles)
+        for role in roles:
+            count = self.evidence.GetNumberOfNodeReferences(role)
+            for node in [self.evidence.GetNthNodeReference(role, n) for n in range(count)]:
+                if node and f"MMEF.{node.GetAttribute(OURS)}" == role:
+                    scene.RemoveNode(node)
+        scene.RemoveNode(self.evidence)
 
     def measure(self) -> dict[str, Measurement]:
         """Of the segmentation as it is now, with any edits."""
         if self.segmentation:
             card = self.result.card
             self.measurements = measure(
-                segments.current_labels(self.segmentation, card), card, self._pet
+                segments.current_labels(self.segmentation, card), card, self.pet
             )
-            table = self._own("measurements", "vtkMRMLTableNode")
+            table = self.own("measurements", "vtkMRMLTableNode")
             tables.fill_table(table, tables.measurement_rows(self.measurements))
         return self.measurements
 
@@ -163,55 +214,83 @@ class ResultNodes:
         return evidence_at(self.result, flipped(ras))
 
     @cached_property
-    def _pet(self) -> sitk.Image | None:
-        inputs, card = self.inputs, self.result.card
-        name = next((name for name in inputs if card.modality(name).in_suv), None)
-        return image_of(inputs[name]) if name else None
+    def pet(self) -> sitk.Image | None:
+        """In SUV, where the run saw it. None if it is gone, or its DICOM files are."""
+        name, run = self.result.in_suv, self.result.run
+        if not (name and (node := self.inputs.get(name))):
+            return None
+        try:
+            image = scan_of(node, self.result.card.modality(name))
+        except InputError:
+            return None
+        already_moved = node.GetAttribute(MOVED_BY) == json.dumps(run.motion_of(name))
+        return image if already_moved else run.placed(name, image)
 
     def _write(self) -> None:
         node = self.segmentation
-        if node and segments.is_edited(node):  # It is the user's now, and stays as it is.
-            node.SetName(slicer.mrmlScene.GenerateUniqueName(f"{node.GetName()} (edited)"))
-            node.SetDisplayVisibility(False)
-            node = None
-        if not node:
+        if not node or self._leave_if_edited(node):
             node = segments.add_segmentation(f"MMEF {self.result.card.name}", self.source)
-            self._adopt(node, "segmentation")
+            self.adopt(node, "segmentation")
         segments.fill_segmentation(node, self.result)
+        node.SetAttribute("MMEF.Fusion", json.dumps(asdict(self.result.fusion)))
+        self._write_tables()
+
+    def _leave_if_edited(self, node: Node) -> bool:
+        """It is the user's now, and stays as it is."""
+        if not segments.is_edited(node):
+            return False
+        if "(edited)" not in node.GetName():
+            node.SetName(slicer.mrmlScene.GenerateUniqueName(f"{node.GetName()} (edited)"))
+        node.SetDisplayVisibility(False)
+        node.SetNodeReferenceID("MMEF.evidence", self.evidence.GetID())
+        return True
+
+    def _take_up(self, node: Node) -> None:
+        if self.segmentation and not self._leave_if_edited(self.segmentation):
+            slicer.mrmlScene.RemoveNode(self.segmentation)
+        self.adopt(node, "segmentation")
+        if fusion := json.loads(node.GetAttribute("MMEF.Fusion") or "{}"):
+            self.store("Fusion", fusion)
+            self._result = self.result.fuse(fusion["trust"], **fusion)
+        self._write_tables()
+
+    def _write_tables(self) -> None:
+        if marks := self.part("marks"):  # They were drawn for the earlier result.
+            slicer.mrmlScene.RemoveNode(marks)
         beta = tables.beta_rows(self.result, self.result.modalities, self.result.beta)
-        tables.fill_table(self._own("reliability", "vtkMRMLTableNode"), beta)
+        tables.fill_table(self.own("reliability", "vtkMRMLTableNode"), beta)
         self.measure()
 
     def _draw_overlay(self, refill: bool = True) -> None:
         display, node = self.display, None
         if display.overlay:
             overlay, refill = overlays_of(self.result)[display.overlay], refill or not self.overlay
-            node = self._own("overlay", "vtkMRMLScalarVolumeNode")
+            node = self.own("overlay", "vtkMRMLScalarVolumeNode")
             if refill:
                 fill_overlay(node, overlay, self.result.model_grid)
             set_threshold(node, overlay, display.threshold)
         views.show_foreground(node, display.opacity)
 
-    def _own(self, part: str, kind: str) -> Node:
-        return self._part(part) or self._adopt(add_node(kind, f"MMEF {part}"), part)
+    def own(self, part: str, kind: str) -> Node:
+        return self.part(part) or self.adopt(add_node(kind, f"MMEF {part}"), part)
 
-    def _adopt(self, node: Node, part: str) -> Node:
+    def adopt(self, node: Node, part: str) -> Node:
         node.SetAttribute(OURS, part)
         if node is not self.evidence:
             self.evidence.SetNodeReferenceID(f"MMEF.{part}", node.GetID())
         file_beside(node, self.source)
         return node
 
-    def _part(self, part: str) -> Node:
+    def part(self, part: str) -> Node:
         return self.evidence.GetNodeReference(f"MMEF.{part}")
 
-    def _setting(self, name: str) -> dict[str, Any]:
+    def setting(self, name: str) -> dict[str, Any]:
         return json.loads(self.evidence.GetAttribute(f"MMEF.{name}") or "{}")
 
-    def _store(self, name: str, value: dict[str, Any]) -> None:
+    def store(self, name: str, value: dict[str, Any]) -> None:
         self.evidence.SetAttribute(f"MMEF.{name}", json.dumps(value))
 
-    def _announce(self) -> None:
+    def announce(self) -> None:
         for each in ResultNodes.in_scene():
             each.evidence.SetAttribute("MMEF.Current", "yes" if each is self else None)
         slicer.mrmlScene.InvokeEvent(RESULT_CHANGED_EVENT)

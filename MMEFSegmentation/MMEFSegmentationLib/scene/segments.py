@@ -39,20 +39,20 @@ def add_segmentation(name: str, source: Node | None = None) -> Node:
 
 def fill_segmentation(node: Node, result: Result) -> None:
     """One segment for each tumour class, empty ones too, so that the user can paint them."""
-    labelmap, segmentation = labelmap_of(tumour_part(result)), node.GetSegmentation()
+    labelmap, segmentation = labelmap_of(tumour_part(result), node), node.GetSegmentation()
     representation = slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName()
     segments = {}
     for tissue in result.card.classes[1:]:
-        segment = segments[_segment_id(tissue)] = _segment(tissue)
-        if earlier := segmentation.GetSegment(_segment_id(tissue)):
+        segment = segments[segment_id(tissue)] = new_segment(tissue)
+        if earlier := segmentation.GetSegment(segment_id(tissue)):
             segment.DeepCopyMetadata(earlier)  # The user's names and colours.
         segment.SetLabelValue(tissue.label)
         segment.AddRepresentation(representation, labelmap)
     segmentation.RemoveAllSegments()
-    for segment_id, segment in segments.items():
-        segmentation.AddSegment(segment, segment_id)
+    for key, segment in segments.items():
+        segmentation.AddSegment(segment, key)
     mark_automatic(node, result.card)
-    node.SetAttribute(_AS_WRITTEN, _fingerprint(node))
+    node.SetAttribute(_AS_WRITTEN, fingerprint(node))
     node.SetAttribute(_HAD_SURFACE, None)
 
 
@@ -64,15 +64,15 @@ def show_surface(node: Node) -> None:
 
 
 def is_edited(node: Node) -> bool:
-    return node.GetAttribute(_AS_WRITTEN) != _fingerprint(node)
+    return node.GetAttribute(_AS_WRITTEN) != fingerprint(node)
 
 
 def current_labels(node: Node, card: Card) -> sitk.Image:
     """The card's classes as they are now, with any edits."""
-    tissues = [t for t in card.classes[1:] if node.GetSegmentation().GetSegment(_segment_id(t))]
+    tissues = [t for t in card.classes[1:] if node.GetSegmentation().GetSegment(segment_id(t))]
     ids, merged = vtk.vtkStringArray(), slicer.vtkOrientedImageData()
     for tissue in tissues:
-        ids.InsertNextValue(_segment_id(tissue))
+        ids.InsertNextValue(segment_id(tissue))
     if tissues:
         extent = slicer.vtkSegmentation.EXTENT_UNION_OF_SEGMENTS
         node.GenerateMergedLabelmapForAllSegments(merged, extent, None, ids)
@@ -88,11 +88,11 @@ def tumour_part(result: Result) -> sitk.Image:
     return image[box.slices[::-1]]
 
 
-def _segment_id(tissue: TissueClass) -> str:
+def segment_id(tissue: TissueClass) -> str:
     return f"MMEF_{tissue.label}"
 
 
-def _segment(tissue: TissueClass) -> Node:
+def new_segment(tissue: TissueClass) -> Node:
     segment = slicer.vtkSegment()
     segment.SetName(tissue.name)
     segment.SetColor(*(part / 255 for part in tissue.colour))
@@ -100,6 +100,6 @@ def _segment(tissue: TissueClass) -> Node:
     return segment
 
 
-def _fingerprint(node: Node) -> str:
-    shapes = (shape_of(node, segment_id) for segment_id in node.GetSegmentation().GetSegmentIDs())
+def fingerprint(node: Node) -> str:
+    shapes = (shape_of(node, key) for key in node.GetSegmentation().GetSegmentIDs())
     return hashlib.sha256(b"".join(shapes)).hexdigest()

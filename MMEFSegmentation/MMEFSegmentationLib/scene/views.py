@@ -1,6 +1,6 @@
 """What the slice views show: the usual ones, and one per modality side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import SimpleITK as sitk
@@ -63,7 +63,12 @@ def jump_to_tumour(result: Result) -> None:
     z = int((labels != 0).sum(axis=(1, 2)).argmax())
     if labels[z].any():
         centre = Grid.of(image).affine @ [z, *np.median(np.argwhere(labels[z]), axis=0), 1]
-        slicer.modules.markups.logic().JumpSlicesToLocation(*flipped(centre), False)
+        jump_to(centre)
+
+
+def jump_to(position: Sequence[float]) -> None:
+    """In LPS."""
+    slicer.modules.markups.logic().JumpSlicesToLocation(*flipped(position), False)
 
 
 def register_layouts() -> None:

@@ -84,8 +84,8 @@ def fill_volume(node: Node, image: sitk.Image) -> None:
     slicer.util.updateVolumeFromArray(node, sitk.GetArrayViewFromImage(image))
 
 
-def labelmap_of(image: sitk.Image) -> Any:
-    """As a segment holds it."""
+def labelmap_of(image: sitk.Image, node: Node) -> Any:
+    """As a segment of that segmentation holds it."""
     labelmap = slicer.vtkOrientedImageData()
     labelmap.SetDimensions(image.GetSize())
     labelmap.GetPointData().SetScalars(
@@ -94,7 +94,24 @@ def labelmap_of(image: sitk.Image) -> Any:
     # Under any other name, Slicer's DICOM export takes the segment for empty.
     labelmap.GetPointData().GetScalars().SetName("ImageScalars")
     labelmap.SetImageToWorldMatrix(_ijk_to_ras(image))
+    _index_as_reference(labelmap, node)
     return labelmap
+
+
+def _index_as_reference(labelmap: Any, node: Node) -> None:
+    """Under another origin, Slicer resamples a segment to export it, and fails on an empty one."""
+    converter = slicer.vtkSegmentationConverter
+    reference, own = vtk.vtkMatrix4x4(), vtk.vtkMatrix4x4()
+    name = converter.GetReferenceImageGeometryParameterName()
+    geometry = node.GetSegmentation().GetConversionParameter(name)
+    if not (geometry and converter.DeserializeImageGeometry(geometry, reference, [0] * 6)):
+        return
+    labelmap.GetImageToWorldMatrix(own)
+    mapping = np.linalg.solve(*map(slicer.util.arrayFromVTKMatrix, (reference, own)))
+    shift = mapping[:3, 3].round()
+    if np.allclose(mapping[:3], np.c_[np.eye(3), shift], rtol=0, atol=1e-4):
+        labelmap.SetExtent((labelmap.GetExtent() + shift.repeat(2)).astype(int).tolist())
+        labelmap.SetImageToWorldMatrix(reference)
 
 
 def image_of_labelmap(labelmap: Any) -> sitk.Image:

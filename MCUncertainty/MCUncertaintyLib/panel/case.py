@@ -1,0 +1,70 @@
+"""Which segmentation is analysed, with how many samples, and the verdict on it."""
+
+import qt
+from slicer.i18n import tr as _
+
+from MCUncertaintyLib.analysis import Analysis
+from MCUncertaintyLib.panel.lists import Attempt
+from MCUncertaintyLib.sampling import sample_again
+from mmef.review.wording import remarks, verdict_line, volume_rows
+from MMEFSegmentationLib.panel import parts
+from MMEFSegmentationLib.panel.parts import Widget
+from MMEFSegmentationLib.panel.running import RunningSection
+from MMEFSegmentationLib.scene import views
+from MMEFSegmentationLib.scene.result_nodes import ResultNodes
+from MMEFSegmentationLib.scene.volumes import Node
+
+_FLAGGED, _PLAIN = "font-weight: bold; color: #d9480f;", "font-weight: bold;"
+
+
+class CaseSection:
+    def __init__(self, layout: Widget, running: RunningSection, attempt: Attempt) -> None:
+        self._running, self._attempt = running, attempt
+        self._analysis: Analysis | None = None
+        self.box, form = parts.add_section(layout, _("Verdict"))
+        self.selector = parts.node_selector("vtkMRMLSegmentationNode")
+        self.edit_button = qt.QPushButton(_("Edit"))
+        form.addRow(_("Segmentation:"), parts.side_by_side(self.selector, self.edit_button))
+        self.samples, self.seed = parts.samples_box(), parts.seed_box()
+        self.sample_button = qt.QPushButton(_("Sample again"))
+        row = parts.side_by_side(self.samples, qt.QLabel(_("Seed:")), self.seed, self.sample_button)
+        form.addRow(_("Samples:"), row)
+        self.verdict, self.reasons = parts.paragraph(), parts.paragraph()
+        self.table = parts.text_table()
+        self.table.toolTip = _("Of the model's own segmentation, before any edit.")
+        for widget in (self.verdict, self.reasons, self.table):
+            form.addRow(widget)
+
+        self.selector.connect("currentNodeChanged(vtkMRMLNode*)", self._choose)
+        self.sample_button.connect("clicked()", lambda: attempt(self._sample))
+        self.edit_button.connect("clicked()", self._edit)
+
+    def show(self, analysis: Analysis) -> None:
+        result, verdict = analysis.result, analysis.verdict
+        with parts.silenced(self.selector):
+            self.selector.setCurrentNode(analysis.segmentation)
+        if analysis is not self._analysis:
+            self.samples.value, self.seed.value = result.run.samples or 20, result.run.seed
+        self._analysis = analysis
+        self.verdict.text = verdict_line(result)
+        self.verdict.styleSheet = _FLAGGED if verdict.refer else _PLAIN
+        self.reasons.text = " ".join(remarks(verdict))
+        parts.fill_text_table(self.table, volume_rows(result, analysis.volume_ranges))
+
+    def _choose(self, node: Node) -> None:
+        # The selector also moves on by itself when its node is removed.
+        if node and self._analysis and self._analysis.current:
+            self._attempt(lambda: ResultNodes.of(node).show())
+
+    def _sample(self) -> None:
+        if self._analysis:
+            settings = (self._analysis.nodes, self.samples.value, self.seed.value)
+            if run := sample_again(*settings, progress=self._running.show_progress):
+                self._running.start(run)
+            else:
+                self._running.report(_("The result already has these samples and this seed."))
+
+    def _edit(self) -> None:
+        if self._analysis:
+            views.open_editor(self._analysis.segmentation, self._analysis.nodes.source)
+            self._analysis.shown()  # The editor clears the overlay.

@@ -1,0 +1,121 @@
+"""Going through a cohort in the scene, worst first, without losing any work on the way."""
+
+import hashlib
+import json
+import os
+
+import SimpleITK as sitk
+import slicer
+
+from MCUncertaintyLib import editing
+from MCUncertaintyLib.analysis import Analysis
+from mmef.cohort.export import export_reviewed
+from mmef.cohort.folder import Cohort
+from mmef.errors import InputError
+from mmef.volumes.box import Box
+from mmef.volumes.read import read_volume
+from MMEFSegmentationLib.scene import segments, views
+from MMEFSegmentationLib.scene.record import record_of
+from MMEFSegmentationLib.scene.result_nodes import MOVED_BY, ResultNodes
+from MMEFSegmentationLib.scene.volumes import add_volume
+
+
+class Worklist:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.cohort = Cohort(folder)
+
+    @property
+    def open_case(self) -> str | None:
+        """The name of the case that is shown, if it is one of this cohort."""
+        nodes = ResultNodes.current()
+        return self._name_of(nodes) if nodes else None
+
+    def open(self, name: str) -> Analysis:
+        """Show a case with its overlays. Others leave the scene, unless they hold unsaved work."""
+        ours = {self._name_of(each): each for each in ResultNodes.in_scene()}
+        nodes = ours.get(name) or self._load(name)
+        analysis = Analysis.of(nodes).shown()
+        for other, each in ours.items():
+            if other not in (None, name) and each.setting("Saved") == _state(each):
+                _unload(each)
+        views.fit_views()
+        views.jump_to_tumour(analysis.result)
+        return analysis
+
+    def open_next(self) -> Analysis | None:
+        """The next case that is not reviewed yet, after the open one. None if there is no other."""
+        order, shown = [entry.name for entry in self.cohort.worst_first], self.open_case
+        start = order.index(shown) + 1 if shown in order else 0
+        for name in order[start:] + order[:start]:
+            if self.cohort.entries[name].status == "done" and name != shown:
+                return self.open(name)
+        return None
+
+    def mark_done(self) -> None:
+        """Store the open case's segmentation and decisions in its folder."""
+        nodes, name = ResultNodes.current(), self.open_case
+        if not (nodes and name and nodes.segmentation):
+            raise InputError("No case of this cohort is open with its segmentation. Open one.")
+        labels = segments.current_labels(nodes.segmentation, nodes.result.card)
+        self.cohort.sign_off(name, labels, Analysis.of(nodes).review)
+        nodes.store("Saved", _state(nodes))
+        nodes.announce()
+
+    def export(self, destination: str | os.PathLike[str]) -> int:
+        return export_reviewed(self.cohort, destination)
+
+    def _name_of(self, nodes: ResultNodes) -> str | None:
+        case = nodes.setting("Case")
+        if case.get("cohort") != str(self.cohort.folder) or case["name"] not in self.cohort.entries:
+            return None
+        receipt = self.cohort.entries[case["name"]].receipt
+        return case["name"] if receipt and receipt.identity == case["result"] else None
+
+    def _load(self, name: str) -> ResultNodes:
+        """Everything is read before the scene changes, so a case that fails leaves no trace."""
+        result, entry = self.cohort.result(name), self.cohort.entries[name]
+        images, reviewed = self.cohort.images(name, result), self.cohort.reviewed(name)
+        mask = read_volume(entry.case.inputs.mask) != 0 if entry.case.inputs.mask else None
+        titles = {each: f"{name} {result.card.modality(each).display_name}" for each in images}
+        volumes = {each: add_volume(image, titles[each]) for each, image in images.items()}
+        for each, volume in volumes.items():
+            volume.SetAttribute(MOVED_BY, json.dumps(result.run.motion_of(each)))
+        nodes = ResultNodes.add(result, record_of(result), volumes)
+        nodes.segmentation.SetName(f"{name} MMEF")
+        if mask is not None:
+            nodes.adopt(add_volume(mask, f"{name} mask", "vtkMRMLLabelMapVolumeNode"), "mask")
+        if reviewed:
+            labels = sitk.GetArrayFromImage(reviewed[0])
+            box = Box.around(labels | sitk.GetArrayFromImage(result.segmentation))
+            if box.voxels:
+                editing.relabel(nodes.segmentation, result, box, lambda _: labels[box.slices])
+            nodes.measure()
+        Analysis.of(nodes, reviewed[1] if reviewed else None)
+        identity = entry.receipt and entry.receipt.identity
+        nodes.store("Case", {"cohort": str(self.cohort.folder), "name": name, "result": identity})
+        nodes.store("Saved", _state(nodes))
+        return nodes
+
+
+def _state(nodes: ResultNodes) -> dict[str, str]:
+    """It changes with every edit and every decision."""
+    if not nodes.segmentation:
+        return {}
+    decisions = hashlib.sha256(repr(Analysis.of(nodes).review.decisions).encode()).hexdigest()
+    return {"labels": segments.fingerprint(nodes.segmentation), "decisions": decisions}
+
+
+def _unload(nodes: ResultNodes) -> None:
+    """Unless the user has made something else from its volumes, or in its segmentation."""
+    scene, volumes = slicer.mrmlScene, set(nodes.inputs.values())
+    others = [each for each in ResultNodes.in_scene() if each is not nodes]
+    classes = {segments.segment_id(tissue) for tissue in nodes.result.card.classes}
+    if (
+        any(volumes & set(each.inputs.values()) for each in others)
+        or nodes.left_behind
+        or not classes.issuperset(nodes.segmentation.GetSegmentation().GetSegmentIDs())
+    ):
+        return
+    nodes.remove()
+    for volume in volumes:
+        scene.RemoveNode(volume)

@@ -1,0 +1,35 @@
+"""A cohort from Slicer, through the worker. It leaves the scene alone."""
+
+import os
+from pathlib import Path
+
+from mmef.checks.refusal import Override
+from mmef.cohort.folder import Cohort
+from mmef.cohort.job import Options
+from mmef.model.file import ModelSource, load_model
+from mmef.progress import Progress, silent
+from mmef.worker.job import run_batch
+from mmef.worker.protocol import ManyCases
+from MMEFSegmentationLib.run import wait_for
+from MMEFSegmentationLib.workers import borrowed_worker
+
+
+def batch_in_worker(
+    model: ModelSource,
+    cases: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    samples: int = 20,
+    seed: int = 0,
+    device: str = "auto",
+    register: bool = False,
+    override: Override = (),
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> Cohort:
+    model = load_model(model)
+    options = Options.checked(model, samples, seed, device, register, override)
+    # The worker may have started in another directory.
+    many = ManyCases(str(Path(cases).absolute()), str(Path(output).absolute()), options, scheduler)
+    with borrowed_worker() as worker:
+        return wait_for(run_batch(worker, model, many, progress))

@@ -1,0 +1,34 @@
+"""What a user does, outside our modules."""
+
+import slicer
+
+from host.inspection import labels_in
+
+
+def paint(nodes, segment="MMEF_2"):
+    mask = slicer.util.arrayFromSegmentBinaryLabelmap(nodes.segmentation, segment, nodes.source)
+    mask[2:7, 2:7, 2:7] = 1
+    slicer.util.updateSegmentBinaryLabelmapFromArray(
+        mask, nodes.segmentation, segment, nodes.source
+    )
+    return labels_in(nodes.segmentation, nodes.source)
+
+
+def reopen(host, path):
+    from MMEFSegmentation import MMEFSegmentationLogic
+
+    assert slicer.mrmlScene.WriteToMRB(str(path / "scene.mrb"))
+    host.close_scene()
+    assert slicer.mrmlScene.ReadFromMRB(str(path / "scene.mrb"), False)
+    [nodes] = MMEFSegmentationLogic().results()
+    return nodes
+
+
+def choose(inputs, volumes):
+    for name, node in volumes.items():
+        inputs.selectors[name].setCurrentNode(node)
+
+
+def click_and_wait(host, running, button=None):
+    (button or running.apply_button).click()
+    host.wait_until(lambda: running.apply_button.visible)

@@ -1,0 +1,163 @@
+"""MCUncertainty on one case."""
+
+import numpy as np
+import pytest
+import slicer
+
+import mmef
+from host.actions import choose, click_and_wait, paint, reopen
+from host.inspection import cells, heat, labels_in, segmentations
+from support import voxels
+
+
+@pytest.fixture
+def analysis(host, shown, review_panel):
+    host.wait_until(lambda: review_panel.analysis)
+    return review_panel.analysis
+
+
+def labels_of(nodes):
+    return labels_in(nodes.segmentation, nodes.source)
+
+
+def first(analysis, kind):
+    return [each.kind for each in analysis.findings].index(kind)
+
+
+def test_the_verdict_and_the_findings_are_the_engine_s(review_panel, analysis, brain_result):
+    assert f"Expected Dice {brain_result.expected_dice:.2f}" in review_panel.case.verdict.text
+    within = mmef.volume_ranges(brain_result)["WT"]
+    shown = cells(review_panel.case.table)["whole tumour", "80% range (mL)"]
+    assert shown == f"{within.low_ml:.1f} to {within.high_ml:.1f}"
+    assert list(analysis.findings) == mmef.find_findings(brain_result)
+    assert review_panel.findings.table.rowCount == len(analysis.findings) > 3
+
+
+def test_a_click_and_the_keys_go_to_a_finding_and_circle_it(host, review_panel, analysis):
+    def assert_at(index):
+        assert review_panel.findings.table.currentRow() == index
+        left, posterior, superior = analysis.findings[index].position
+        views = (host.views[name].node.GetSliceToRAS() for name in ("Yellow", "Green", "Red"))
+        crossing = [view.GetElement(axis, 3) for axis, view in enumerate(views)]
+        assert crossing == pytest.approx([-left, -posterior, superior])
+
+    review_panel.findings.table.setCurrentCell(2, 1)
+    assert_at(2)
+    host.press("kkkj")
+    assert_at(1)
+    host.views["Red"].fit()
+    circled = host.views["Red"].picture()
+    analysis.nodes.part("marks").SetDisplayVisibility(False)
+    assert (circled != host.views["Red"].picture()).any(2).sum() > 30
+
+    review_panel.leave()
+    host.press("j")
+    assert_at(1)
+
+
+def test_decisions_change_the_segmentation_and_are_undone(host, review_panel, analysis):
+    nodes, table = analysis.nodes, review_panel.findings.table
+    original, edge = labels_of(nodes), first(analysis, "boundary")
+    finding = analysis.findings[edge]
+    region = np.zeros(original.shape, bool)
+    region[finding.region.box.slices] = finding.region.voxels
+    table.setCurrentCell(edge, 0)
+    for key, word, gone in (("a", "added", finding.rival), ("n", "rejected", finding.tissue)):
+        host.press(key)
+        changed = labels_of(nodes) != original
+        assert changed.any()
+        np.testing.assert_array_equal(changed, region & (original == gone))
+        assert cells(table)[str(edge + 1), "Decision"] == word
+
+    table.setCurrentCell(first(analysis, "lesion"), 0)
+    review_panel.findings.buttons["reject"].click()
+    assert nodes.measurements["whole tumour"].volume_ml < 1
+    assert not labels_of(nodes)[original == 1].any()
+    host.press("uuu")
+    np.testing.assert_array_equal(labels_of(nodes), original)
+    host.press("u")
+    assert "no decision to undo" in review_panel.running.status.text
+
+
+def test_decisions_are_saved_with_the_scene(host, review_logic, review_panel, analysis, tmp_path):
+    painted, lesion = paint(analysis.nodes), first(analysis, "lesion")
+    analysis.decide(lesion, "reject")
+    decided = labels_of(analysis.nodes)
+    assert decided[2:7, 2:7, 2:7].all(), "the user's own edit was lost"
+    nodes = reopen(host, tmp_path)
+    host.wait_until(lambda: review_panel.analysis and review_panel.analysis.nodes is nodes)
+    assert cells(review_panel.findings.table)[str(lesion + 1), "Decision"] == "rejected"
+    np.testing.assert_array_equal(labels_of(nodes), decided)
+    review_logic.analyze(nodes.segmentation, samples=4).undo()
+    np.testing.assert_array_equal(labels_of(nodes), painted)
+
+
+def test_fusing_again_keeps_the_decided_segmentation(review_logic, analysis):
+    analysis.decide(first(analysis, "boundary"), "add")
+    decided = labels_of(analysis.nodes)
+    analysis.nodes.fuse(["t1"])
+    with pytest.raises(mmef.InputError, match="has changed"):
+        analysis.decide(0, "reject")
+    again = review_logic.analyze(analysis.segmentation, samples=4)
+    assert (again.review, again.result.modalities[-1]) == (analysis.review, "flair")
+    np.testing.assert_array_equal(labels_of(again.nodes), decided)
+
+
+def test_maps_contours_and_settling(host, review_panel, analysis):
+    maps, red, nodes = review_panel.maps, host.views["Red"], analysis.nodes
+    red.fit()
+    maps.map_choice.currentText = "Aleatoric + epistemic"
+    parts = [analysis.result.model_maps[name] for name in ("aleatoric", "epistemic")]
+    np.testing.assert_allclose(slicer.util.arrayFromVolume(nodes.overlay), sum(parts))
+    everything = heat(red.picture()).sum()
+    maps.tau.value = 80
+    assert heat(red.picture()).sum() < everything
+
+    maps.contour_choice.currentText = "whole tumour"
+    within, read = analysis.volume_ranges["WT"], slicer.util.arrayFromSegmentBinaryLabelmap
+    sizes = [read(nodes.part("marks"), key, nodes.source).sum() for key in ("inner", "outer")]
+    assert np.multiply(sizes, 0.008) == pytest.approx([within.low_ml, within.high_ml])
+
+    maps.settling_button.click()
+    assert nodes.part("chart").GetNumberOfPlotSeriesNodes() == 5
+    epistemic = slicer.util.arrayFromTableColumn(nodes.part("settling"), "epistemic")
+    assert (len(epistemic), epistemic[0], epistemic[-1]) == pytest.approx((4, 0, 100), abs=0.01)
+
+
+def test_other_samples_renew_the_result_and_spare_edits(host, review_panel, analysis, phantom):
+    painted, case = paint(analysis.nodes), review_panel.case
+    case.samples.value, case.seed.value = 3, 7
+    click_and_wait(host, review_panel.running, case.sample_button)
+    host.wait_until(lambda: review_panel.analysis is not analysis)
+    expected = mmef.segment("brain-glioma", phantom.images, samples=3, seed=7)
+    assert review_panel.analysis.expected_dice == pytest.approx(expected.expected_dice, abs=1e-4)
+    assert len(segmentations()) == 1
+    np.testing.assert_array_equal(labels_of(analysis.nodes), painted)
+
+    slicer.mrmlScene.RemoveNode(analysis.nodes.inputs["t2"])
+    case.samples.value = 5
+    case.sample_button.click()
+    assert "no longer in the scene" in review_panel.running.status.text
+
+
+def test_starting_from_volumes(host, review_panel, phantom, add_volumes):
+    assert not review_panel.findings.box.visible
+    choose(review_panel.running.inputs, add_volumes({"flair": phantom.images["flair"]}))
+    review_panel.running.samples.value, review_panel.running.seed.value = 2, 9
+    click_and_wait(host, review_panel.running)
+    host.wait_until(lambda: review_panel.findings.box.visible)
+    assert (review_panel.analysis.result.run.samples, review_panel.case.seed.value) == (2, 9)
+    assert "without T1, T1Gd, T2" in review_panel.case.reasons.text
+    host.close_scene()
+    host.wait_until(lambda: not review_panel.findings.box.visible)
+
+
+def test_the_console(review_logic, model, images, add_volumes):
+    analysis = review_logic.analyze_volumes(model, add_volumes(images), samples=0)
+    assert (analysis.expected_dice, analysis.refer, analysis.volume_ranges) == (None, True, {})
+    sampled = review_logic.analyze(analysis.segmentation, samples=4)
+    expected = voxels(mmef.segment(model, images, samples=4).segmentation)
+    np.testing.assert_array_equal(labels_of(sampled.nodes), expected)
+    foreign = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    with pytest.raises(mmef.InputError, match="no MMEF evidence"):
+        review_logic.analyze(foreign)
