@@ -9,10 +9,13 @@ from PIL import Image
 
 import mmef
 from mmef.cases import find_cases
+from mmef.phantoms import body_phantom
 from mmef.training.recipe import load_recipe
 from support import RECIPE, ball_case
 from tooling import demo
-from tooling.benchmark import engine
+from tooling.benchmark import cohort, engine
+from tooling.checks.__main__ import fault_verdicts, table, valid_verdicts
+from tooling.checks.registration import registration_table
 from tooling.comparison import measures
 from tooling.comparison.__main__ import tables
 from tooling.comparison.methods import Budget, Trained, all_methods
@@ -31,6 +34,21 @@ def test_the_benchmark_accounts_for_every_stage(phantom, tmp_path):
     stages = [seconds for name, seconds in figures.items() if name.startswith("stage")]
     assert len(stages) == 5
     assert sum(stages) == pytest.approx(figures["seconds"])
+
+
+def test_the_cohort_s_benchmark_runs_every_case(phantom, tmp_path):
+    figures = cohort.cohort({"t2": phantom.save(tmp_path)["t2"]}, cases=2)
+    assert figures["peak GB after 2 cases"] > 0.1
+
+
+def test_the_checks_are_measured_on_faults_and_on_valid_cases(tmp_path):
+    body_phantom(0, (60, 50, 30), (4.0, 4.0, 5.0)).save(tmp_path / "test" / "one")
+    model = mmef.load_model("sarcoma-petct")
+    valid = table("Valid input", valid_verdicts(model.card, tmp_path, 0))
+    assert "| `test`, all modalities | 0 of 1 |" in valid
+    cases = [case.load() for case in find_cases(tmp_path, model.card)]
+    assert "| ct and pet swapped | 1 of 1 |" in table("Fault", fault_verdicts(model.card, cases))
+    assert "| 200 mm, 30° |" in registration_table(model, cases)
 
 
 @pytest.mark.parametrize(

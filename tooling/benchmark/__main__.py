@@ -15,13 +15,14 @@ import mmef
 from mmef.cases import find_cases
 from mmef.inference.device import choose_device
 from mmef.phantoms import brain_phantom
-from tooling.benchmark import engine, references
+from tooling.benchmark import cohort, engine, references
 from tooling.benchmark.in_slicer import slicer_module
 from tooling.benchmark.memory import Job, with_peak_memory
 from tooling.tables import markdown
 
 PEER = "Peer: SegResNet, one pass, no uncertainty"
 PANEL = "Slicer panel, warm worker"
+COHORT = "`mmef.batch`, per case of 100"
 FULL = "`mmef.segment`: segmentation and six maps, 20 samples"
 
 
@@ -41,6 +42,11 @@ def main() -> None:
             for title, job in _jobs(paths, arguments.repeats).items()
             if title in (PEER, FULL) or re.search(arguments.only, title)
         }
+        ratios = {
+            title: _alone(job)
+            for title, job in _pairs(paths, arguments.repeats).items()
+            if re.search(arguments.only, title)
+        }
 
     print(f"{os.cpu_count()} cores, torch {torch.__version__}. GPU: {choose_device().reason}.\n")
     peer = results[PEER]["seconds"]
@@ -49,9 +55,12 @@ def main() -> None:
         for title, row in results.items()
     ]
     print(markdown(["", "Seconds", "Ratio to the peer", "Peak GB"], rows))
-    for title in (title for title in (FULL, PANEL) if title in results):
-        parts = {n: v for n, v in results[title].items() if n not in ("seconds", "peak_gb")}
-        print(markdown([title, "Seconds"], [[name, f"{v:.2f}"] for name, v in parts.items()]))
+    parts = ("median", "least", "most")
+    rows = [[title, *(f"{each[part]:.2f}" for part in parts)] for title, each in ratios.items()]
+    print(markdown(["Ratio, taking turns", *parts], rows))
+    for title in (title for title in (FULL, PANEL, COHORT) if title in results):
+        details = {n: v for n, v in results[title].items() if n not in ("seconds", "peak_gb")}
+        print(markdown([title, ""], [[name, f"{v:.2f}"] for name, v in details.items()]))
 
 
 def _jobs(paths: engine.Paths, repeats: int) -> dict[str, Job]:
@@ -65,6 +74,7 @@ def _jobs(paths: engine.Paths, repeats: int) -> dict[str, Job]:
         "Command line, start to exit": partial(engine.command_line, paths, repeats),
         "Slicer console, warm worker": partial(slicer_module, paths, repeats, False),
         PANEL: partial(slicer_module, paths, repeats, True),
+        COHORT: partial(cohort.cohort, paths),
         "100 samples": partial(full, 1, samples=100),
         "Ten brains in one image": partial(full, 1, brains=10),
         "Whole-body PET/CT, 512 × 512 × 600": engine.whole_body,
@@ -73,6 +83,13 @@ def _jobs(paths: engine.Paths, repeats: int) -> dict[str, Job]:
     if choose_device().is_cuda:
         jobs["On the GPU"] = partial(full, repeats, device="cuda")
     return jobs
+
+
+def _pairs(paths: engine.Paths, repeats: int) -> dict[str, Job]:
+    return {
+        "A full result to the peer": partial(engine.against_peer, paths, 3 * repeats),
+        "`mmef.batch` to `mmef.segment`": partial(cohort.against_segment, paths, repeats),
+    }
 
 
 def _alone(job: Job) -> dict[str, float]:

@@ -18,7 +18,7 @@ from mmef.training.learner import Learner
 from mmef.training.recipe import load_recipe
 from mmef.volumes.box import Box
 from mmef.volumes.grid import Grid
-from tooling.benchmark.references import median_seconds
+from tooling.benchmark.references import median_seconds, peer_pass, ratios_in_turn
 
 MODEL = "brain-glioma"
 
@@ -36,6 +36,12 @@ def full_result(
     if device != "cpu":
         figures["gpu_gb"] = torch.cuda.max_memory_reserved() / 1e9
     return figures | {"first_call": runs[0]["seconds"]}
+
+
+def against_peer(paths: Paths, rounds: int) -> dict[str, float]:
+    model = mmef.load_model(MODEL)
+    images = {name: mmef.read_volume(path) for name, path in paths.items()}
+    return ratios_in_turn(lambda: _stages(model, images, 20, "cpu"), peer_pass(), rounds)
 
 
 def first_segmentation(paths: Paths, repeats: int) -> dict[str, float]:
@@ -83,7 +89,10 @@ def _stages(
     def mark(stage: str, fraction: float = 0) -> None:
         starts.setdefault(stage, time.perf_counter())
 
-    result = mmef.segment(model, images, samples=samples, device=device, progress=mark)
+    # The checks still run, but a mosaic of brains would fail them.
+    result = mmef.segment(
+        model, images, samples=samples, device=device, override="all", progress=mark
+    )
     mark("Fusing and labelling")
     result.segmentation.GetSize()
     mark("Resampling the maps")

@@ -3,12 +3,26 @@
 import itertools
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from mmef.review.decisions import Choice
 from tooling.benchmark.engine import MODEL, Paths
 from tooling.benchmark.references import median_seconds
+
+
+def _reviewing(nodes: Any) -> dict[str, float]:
+    from MCUncertainty import MCUncertaintyLogic
+
+    nodes.fuse()
+    started = time.perf_counter()
+    analysis = MCUncertaintyLogic().analyze(nodes.segmentation)
+    figures = {"findings": time.perf_counter() - started}
+    choices: Iterator[Choice] = itertools.cycle(["add", "reject"])
+    return figures | {"a decision": median_seconds(lambda: analysis.decide(0, next(choices)), 5)}
 
 
 def slicer_module(paths: Paths, repeats: int, through_panel: bool) -> dict[str, float]:
@@ -44,6 +58,7 @@ def slicer_module(paths: Paths, repeats: int, through_panel: bool) -> dict[str, 
             figures["longest block of the window"] = float(np.diff(turns).max())
             shown, trust = MMEFSegmentationLogic().results()[-1], itertools.cycle([0.3, 0.6])
             figures["re-fusion"] = median_seconds(lambda: shown.fuse(trust={"t2": next(trust)}), 5)
+            figures |= _reviewing(shown)
             panel.running.apply_button.click()
             host.wait_until(lambda: panel.running.progress_bar.value > 30)
             started = time.perf_counter()

@@ -8,10 +8,13 @@ Job = Callable[[], dict[str, float]]
 
 
 def with_peak_memory(job: Job) -> dict[str, float]:
-    """The job's figures, and the peak of this process or of its largest finished child."""
-    figures = job()
+    return job() | {"peak_gb": peak_gb()}
+
+
+def peak_gb() -> float:
+    """So far, of this process or of its largest finished child."""
     peak = max(
         resource.getrusage(who).ru_maxrss
         for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     )
-    return figures | {"peak_gb": peak * (1 if sys.platform == "darwin" else 1024) / 1e9}
+    return peak * (1 if sys.platform == "darwin" else 1024) / 1e9

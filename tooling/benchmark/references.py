@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import timeit
 from collections.abc import Callable
 
 import torch
@@ -21,12 +22,24 @@ def median_seconds(job: Callable[[], object], repeats: int) -> float:
     return statistics.median(times[1:])
 
 
-@torch.inference_mode()
+def ratios_in_turn(
+    ours: Callable[[], object], other: Callable[[], object], rounds: int
+) -> dict[str, float]:
+    """Taking turns, so that a machine whose speed drifts treats both alike."""
+    times = [[timeit.timeit(job, number=1) for job in (ours, other)] for _ in range(rounds + 1)]
+    ratios = [one / two for one, two in times[1:]]
+    return {"median": statistics.median(ratios), "least": min(ratios), "most": max(ratios)}
+
+
 def peer(repeats: int) -> dict[str, float]:
+    return {"seconds": median_seconds(peer_pass(), repeats)}
+
+
+def peer_pass() -> Callable[[], object]:
     """MONAI's BraTS SegResNet: one float32 pass over a cropped brain, with no uncertainty."""
     network = SegResNet(3, 16, 4, 3, blocks_down=(1, 2, 2, 4), blocks_up=(1, 1, 1)).eval()
     images = torch.randn(1, 4, 144, 176, 144)
-    return {"seconds": median_seconds(lambda: network(images), repeats)}
+    return torch.inference_mode()(lambda: network(images))
 
 
 @torch.inference_mode()
