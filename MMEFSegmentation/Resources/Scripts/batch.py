@@ -14,6 +14,7 @@ def main() -> int:
     # Imported here, so that Slicer still exits if the extension is not installed.
     from mmef.cli import batch
     from mmef.cli.common import exit_status
+    from mmef.worker.client import WorkerError
     from MMEFSegmentation import MMEFSegmentationLogic
 
     parser = argparse.ArgumentParser(prog="batch.py", description=__doc__)
@@ -30,7 +31,11 @@ def main() -> int:
         )
         return batch.conclude(cohort)
 
-    return exit_status(run)
+    try:
+        return exit_status(run)
+    except WorkerError as error:
+        print(f"mmef: {error}", file=sys.stderr)
+        return 1
 
 
 if __name__ == "__main__":

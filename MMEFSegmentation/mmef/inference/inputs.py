@@ -12,6 +12,7 @@ import SimpleITK as sitk
 from mmef.checks.battery import run_checks
 from mmef.checks.refusal import Override, overridden
 from mmef.checks.registration import find_motion
+from mmef.checks.size import implied_region
 from mmef.checks.submitted import Submitted
 from mmef.errors import InputError
 from mmef.inference.sources import Images, resolve_sources
@@ -59,6 +60,7 @@ def prepare_case(
     """Read, register, mask, normalise and check. The arguments are those of `segment`."""
     card, passed_over = load_model(model).card, overridden(override)
     wholes, motions = average_inputs(card, images, mask, register)
+    roi = roi or implied_region(card, wholes)
     scans = scans_of(card, wholes, roi)
     overrides = run_checks(Submitted(card, wholes, scans), passed_over)
     require(

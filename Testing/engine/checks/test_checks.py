@@ -114,6 +114,8 @@ def test_a_whole_body_needs_a_region():
     assert_refused(SARCOMA, images, "region", "Give a region of interest")
     roi = Grid.spanning((-100, -80, -100), (100, 80, 100))
     assert not prepare_case(SARCOMA, images, roi=roi).overrides
+    cropped = images | {"ct": images["ct"][25:75, 20:60, 40:60]}
+    assert prepare_case(SARCOMA, cropped).roi == Grid.of(cropped["ct"])
 
 
 def test_a_head_with_its_skull_needs_a_mask(phantom):
