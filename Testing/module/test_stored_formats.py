@@ -38,3 +38,28 @@ def test_the_scene_opens_and_fuses_again(host, panel, folder):
     [node] = segmentations()
     expected = voxels(mmef.load_result(folder / "result").segmentation)
     np.testing.assert_array_equal(labels_in(node, nodes.source), expected)
+
+
+@VERSIONS
+def test_the_scene_can_be_reviewed(host, review_logic, folder):
+    assert slicer.mrmlScene.ReadFromMRB(str(folder / "scene.mrb"), False)
+    model = folder / "model.safetensors"
+    analysis = review_logic.analyze(segmentations()[0], samples=2, model=model)
+    assert analysis.findings
+    assert analysis.result.fusion.trust["b"] == 0.5
+    assert analysis.review.choices == ({} if folder.name == "1" else {0: "accept"})
+
+
+@pytest.mark.parametrize("folder", sorted(ROOT.glob("Testing/stored/*/cohort")))
+def test_the_cohort_opens_with_its_review(folder):
+    cohort = mmef.Cohort(folder)
+    entry, result, (labels, review) = (
+        cohort.entries["one"],
+        cohort.result("one"),
+        cohort.reviewed("one"),
+    )
+    assert (entry.status, entry.expected_dice) == ("reviewed", pytest.approx(result.expected_dice))
+    [decision], restored = review.decisions, voxels(labels)
+    assert not np.array_equal(restored, voxels(result.segmentation))
+    restored[decision.after.box.slices] = decision.undone(restored[decision.after.box.slices])
+    np.testing.assert_array_equal(restored, voxels(result.segmentation))
