@@ -9,9 +9,11 @@ import numpy as np
 from mmef.calibration.examples import Example, examples_of
 from mmef.calibration.fitting import fit_referral
 from mmef.calibration.judging import Judgement, figures, judge
-from mmef.cases import Case, find_cases
+from mmef.cases import find_cases
 from mmef.cases.margins import load_cut
+from mmef.checks.refusal import Override
 from mmef.errors import InputError
+from mmef.inference.inputs import prepare_case
 from mmef.inference.segment import check_sampling
 from mmef.model.file import Model, ModelSource, load_model
 from mmef.model.referral import SCORES, WITHOUT_SAMPLES, Referral
@@ -52,6 +54,7 @@ def calibrate(
     cut_margins: float = 0.0,
     fit: bool = True,
     device: str = "auto",
+    override: Override = (),
     progress: Progress = silent,
 ) -> Calibrated:
     """Without `fit`, the calibration that the model has is measured, and stays as it is."""
@@ -78,7 +81,12 @@ def calibrate(
     examples: list[Example] = []
     for index, case in enumerate(cases):
         progress(f"Case {index + 1} of {len(cases)}", index / len(cases))
-        examples += _examples(model, case, cut_margins, variants, samples, seed, device)
+        try:
+            loaded = load_cut(case, cut_margins, seed)
+            prepare_case(model, loaded.images, override=override)  # Before it is spoilt on purpose.
+            examples += examples_of(model, case, loaded, variants, samples, seed, device)
+        except InputError as error:
+            raise InputError(f"Case {case.name}: {error}") from error
 
     referral = stored or fit_referral(examples, samples, tau)
     fold_of = {patient: index % FOLDS for index, patient in enumerate(patients)}
@@ -97,16 +105,6 @@ def calibrate(
         referral = replace(referral, score=score or min(aurc, key=aurc.__getitem__))
         model = model.with_card(replace(model.card, referral=referral))
     return Calibrated(model, referral, examples, judgements, fit)
-
-
-def _examples(
-    model: Model, case: Case, cut_mm: float, variants: int, samples: int, seed: int, device: str
-) -> list[Example]:
-    try:
-        loaded = load_cut(case, cut_mm, seed)
-        return list(examples_of(model, case, loaded, variants, samples, seed, device))
-    except InputError as error:
-        raise InputError(f"Case {case.name}: {error}") from error
 
 
 def _outside(examples: Sequence[Example], fold_of: dict[str, int], fold: int) -> list[Example]:

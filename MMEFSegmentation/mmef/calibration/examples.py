@@ -59,7 +59,7 @@ def examples_of(
 ) -> Iterator[Example]:
     labels = loaded.labels
     for variant, images in variants(loaded, case.name, count, seed):
-        # The labels vouch for the input, and a spoilt one must run for its Dice to be known.
+        # A spoilt variant must run for its Dice to be known.
         result = segment(model, images, samples=samples, seed=seed, device=device, override="all")
         yield Example(
             case.name,

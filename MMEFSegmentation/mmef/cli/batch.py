@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from mmef.cli import common
-from mmef.cli.segment import add_remedies
 from mmef.cohort.batch import batch
 from mmef.cohort.folder import Cohort
 from mmef.cohort.ledger import REPORT, SUMMARY
@@ -16,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     common.add_model(parser)
     parser.add_argument("--cases", required=True, type=Path, help="a folder, or a table of cases")
     parser.add_argument("--output", required=True, type=Path, help="the folder to work in")
-    add_remedies(parser)
+    common.add_remedies(parser)
     common.add_sampling(parser)
     common.add_device(parser)
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")

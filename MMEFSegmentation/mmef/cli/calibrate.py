@@ -25,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--check", action="store_true", help="fit nothing: measure the model's own calibration"
     )
     common.add_cut_margins(parser)
+    common.add_override(parser)
     common.add_sampling(parser)
     common.add_device(parser)
 
@@ -37,7 +38,7 @@ def run(arguments: Namespace) -> None:
     model, folder, fit = load_model(arguments.model), arguments.output, not arguments.check
     model_name = f"{model.card.name}{SUFFIX}"
     common.check_unused(folder, [*FILES, *[model_name] * fit])
-    names = ("samples", "seed", "variants", "score", "tau", "cut_margins", "device")
+    names = ("samples", "seed", "variants", "score", "tau", "cut_margins", "device", "override")
     with common.progress_bar() as progress:
         options = {name: getattr(arguments, name) for name in names}
         calibrated = calibrate(model, arguments.data, **options, fit=fit, progress=progress)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from mmef.checks.refusal import ALL, CHECKS
 from mmef.errors import InputError, explained
 from mmef.progress import Progress
 from mmef.records import require
@@ -23,6 +24,25 @@ def add_sampling(parser: ArgumentParser) -> None:
         "--samples", type=int, default=20, help="dropout samples; 0 for none (default: 20)"
     )
     parser.add_argument("--seed", type=int, default=0, help="fixes the samples (default: 0)")
+
+
+def add_remedies(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--register", action="store_true", help="align the images rigidly to the first modality"
+    )
+    add_override(parser)
+
+
+def add_override(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--override",
+        action="extend",
+        nargs="+",
+        default=[],
+        choices=(*CHECKS, ALL),
+        metavar="CHECK",
+        help=f"run even if these checks fail: {', '.join(CHECKS)}, or {ALL}",
+    )
 
 
 def add_data(parser: ArgumentParser) -> None:

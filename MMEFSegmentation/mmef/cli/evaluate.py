@@ -8,6 +8,7 @@ from mmef.cli.common import (
     add_data,
     add_device,
     add_model,
+    add_override,
     add_sampling,
     check_unused,
     progress_bar,
@@ -22,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_sampling(parser)
     add_device(parser)
     add_cut_margins(parser)
+    add_override(parser)
     parser.add_argument(
         "--record",
         metavar="TITLE",
@@ -45,13 +47,10 @@ def run(arguments: Namespace) -> None:
             seed=arguments.seed,
             cut_margins=arguments.cut_margins,
             device=arguments.device,
+            override=arguments.override,
             progress=progress,
         )
     write_report(evaluation, folder)
-    for name, cause in evaluation.unusable.items():
-        print(f"{name} is left out of the figures. {cause}")
-    for name, checks in evaluation.overrides.items():
-        print(f"{name} is scored, but failed these checks: {', '.join(checks)}.")
     print(f"Dice of {model.card.name} on {len(evaluation.cases)} cases:")
     for region, figures in evaluation.summary.items():
         print(f"  {region}: {figures['dice'].mean:.3f}")

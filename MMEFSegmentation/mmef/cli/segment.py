@@ -3,8 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mmef.checks.refusal import ALL, CHECKS
-from mmef.cli.common import add_device, add_model, add_sampling, progress_bar
+from mmef.cli.common import add_device, add_model, add_remedies, add_sampling, progress_bar
 from mmef.inference.segment import segment
 from mmef.inference.sources import Images
 from mmef.progress import part_of
@@ -48,21 +47,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--probabilities", action="store_true", help="also write each class's probability"
     )
     parser.add_argument("--masses", action="store_true", help="also write each modality's masses")
-
-
-def add_remedies(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--register", action="store_true", help="align the images rigidly to the first modality"
-    )
-    parser.add_argument(
-        "--override",
-        action="extend",
-        nargs="+",
-        default=[],
-        choices=(*CHECKS, ALL),
-        metavar="CHECK",
-        help=f"run even if these checks fail: {', '.join(CHECKS)}, or {ALL}",
-    )
 
 
 def run(arguments: Namespace) -> None:

@@ -3,19 +3,18 @@
 import itertools
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from mmef.cases import find_cases
 from mmef.cases.margins import load_cut
-from mmef.checks.refusal import CHECKS
+from mmef.checks.refusal import Override
 from mmef.errors import InputError
 from mmef.evaluation.overlap import region_dice
 from mmef.evaluation.scoring import ALL, Scores, mean_of_defined, score
-from mmef.inference.inputs import prepare_case
-from mmef.inference.segment import check_sampling, segment_prepared
+from mmef.inference.segment import check_sampling, segment
 from mmef.model.file import Model, ModelSource, load_model
 from mmef.progress import Progress, silent
 from mmef.records import require
@@ -52,10 +51,6 @@ class Evaluation:
     cases: dict[str, Scores]
     subsets: dict[tuple[str, ...], dict[str, dict[str, float]]]
     """Dice by subset of modalities, case and region."""
-    overrides: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """The checks that a case failed. It is scored all the same."""
-    unusable: dict[str, str] = field(default_factory=dict)
-    """Why a case could not be run. It is in none of the figures."""
 
     @cached_property
     def summary(self) -> dict[str, dict[str, Estimate]]:
@@ -98,13 +93,14 @@ def evaluate(
     seed: int = 0,
     cut_margins: float = 0.0,
     device: str = "auto",
+    override: Override = (),
     progress: Progress = silent,
 ) -> Evaluation:
     model = load_model(model)
     check_sampling(model, samples, seed)
     require(0 <= cut_margins < np.inf, f"The margin to cut must be 0 mm or more: {cut_margins}.")
     cases = find_cases(data, model.card)
-    scores, overrides, unusable = {}, {}, {}
+    scores = {}
     subsets: dict[tuple[str, ...], dict[str, dict[str, float]]] = {
         subset: {} for subset in _subsets(tuple(cases[0].images))
     }
@@ -112,21 +108,17 @@ def evaluate(
         progress(f"Case {index + 1} of {len(cases)}", index / len(cases))
         try:
             loaded = load_cut(case, cut_margins, seed)
-            prepared = prepare_case(model, loaded.images, override=CHECKS)
+            result = segment(
+                model, loaded.images, samples=samples, seed=seed, device=device, override=override
+            )
         except InputError as error:
-            unusable[case.name] = str(error)
-            continue
-        if prepared.overrides:
-            overrides[case.name] = prepared.overrides
-        result = segment_prepared(model, prepared, samples=samples, seed=seed, device=device)
+            raise InputError(f"Case {case.name}: {error}") from error
         scores[case.name] = score(result, loaded.labels)
         for subset, by_case in subsets.items():
             segmentation = result.fuse(subset).segmentation
             by_case[case.name] = region_dice(segmentation, loaded.labels, model.card)
-    if not scores:
-        raise InputError(f"No case can be used. Case {cases[0].name}: {unusable[cases[0].name]}")
     settings = {"samples": samples, "seed": seed, "cut_margins": cut_margins}
-    return Evaluation(model, settings, scores, subsets, overrides, unusable)
+    return Evaluation(model, settings, scores, subsets)
 
 
 def _subsets(names: tuple[str, ...]) -> list[tuple[str, ...]]:

@@ -113,6 +113,18 @@ def test_train_takes_its_options(tmp_path):
     )
 
 
+@pytest.mark.parametrize("command", ["evaluate", "calibrate"])
+def test_labelled_cases_are_checked_too(model, images, result, tmp_path, capsys, command):
+    for name in "xyz":
+        LoadedCase(images | {"b": images["a"]}, result.segmentation).save(tmp_path / "data" / name)
+    model.save(tmp_path / "model")
+    paths = [f"--model={tmp_path}/model", f"--data={tmp_path}/data", f"--output={tmp_path}/out"]
+    options = ["--samples=0", *["--variants=0"] * (command == "calibrate")]
+    assert main([command, *paths, *options]) == 2
+    assert "Case x: a and b are the same image" in capsys.readouterr().err
+    assert main([command, *paths, *options, "--override=duplicate"]) == 0
+
+
 def test_evaluate(model, images, result, tmp_path, capsys):
     """One case is labelled with the model's own answer, and one as free of tumour."""
     hostile = "=1+<b>x"
