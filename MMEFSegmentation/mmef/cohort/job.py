@@ -102,12 +102,10 @@ def _segment(
     progress: Progress,
     networks: AbstractContextManager[object] | None,
 ) -> None:
-    card, inputs = model.card, case.inputs
-    # Read only once, though they are measured too.
-    pets = {name: read_volume(sources[name]) for name in sources if card.modality(name).in_suv}
+    inputs = case.inputs
     prepared = prepare_case(
         model,
-        sources | pets,
+        sources,
         roi=inputs.roi,
         mask=inputs.mask,
         register=options.register,
@@ -122,7 +120,8 @@ def _segment(
             device=options.device,
             progress=progress,
         )
-    pet = result.run.placed(result.in_suv, pets[result.in_suv]) if result.in_suv else None
+    name = result.in_suv
+    pet = result.run.placed(name, read_volume(sources[name])) if name else None
     findings = find_findings(result, pet)
     ranges, verdict = volume_ranges(result), result.verdict
 

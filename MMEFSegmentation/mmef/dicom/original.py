@@ -24,13 +24,20 @@ _MAY_BE_EMPTY = (
 
 
 def original_series(result: Result, path: Path) -> Series:
-    """That of the first modality that is there, known by its voxels' positions.
+    """That of the first modality that is there, known by its voxels' positions and its UID.
 
     Mere overlap would not do: every patient lies at about the same coordinates.
     """
     study = find_series(path)
     for name, opinion in result.opinions.items():
         if fitting := [series for series in study if _holds(series, opinion.input_grid)]:
+            if (record := result.run.inputs.get(name)) and record.series_sha256:
+                fitting = [each for each in fitting if each.uid_sha256 == record.series_sha256]
+                require(
+                    fitting,
+                    "The result was made from another series with the same geometry, perhaps of "
+                    "another patient. Give the series that was segmented.",
+                )
             return pick_series(result.card, result.card.modality(name), fitting)
     raise InputError(
         f"The result does not lie on the voxels of {listed(study)}. "

@@ -1,5 +1,6 @@
 """A DICOM series as plain data: where its slices are stored, and the tags that matter."""
 
+import hashlib
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -59,6 +60,11 @@ class Series:
     @property
     def paths(self) -> list[Path]:
         return list(dict.fromkeys(frame.path for frame in self.frames))
+
+    @property
+    def uid_sha256(self) -> str:
+        """Enough to know it again, and of no use for looking the patient up."""
+        return hashlib.sha256(self.first.text("SeriesInstanceUID").encode()).hexdigest()
 
     @property
     def title(self) -> str:

@@ -14,6 +14,7 @@ from mmef.checks.refusal import Override, overridden
 from mmef.checks.registration import find_motion
 from mmef.checks.size import implied_region
 from mmef.checks.submitted import Submitted
+from mmef.dicom.series import Series
 from mmef.errors import InputError
 from mmef.inference.sources import Images, resolve_sources
 from mmef.model.card import Card
@@ -59,7 +60,8 @@ def prepare_case(
 ) -> Prepared:
     """Read, register, mask, normalise and check. The arguments are those of `segment`."""
     card, passed_over = load_model(model).card, overridden(override)
-    wholes, motions = average_inputs(card, images, mask, register)
+    sources = resolve_sources(card, images)
+    wholes, motions = average_inputs(card, sources, mask, register)
     roi = roi or implied_region(card, wholes)
     scans = scans_of(card, wholes, roi)
     overrides = run_checks(Submitted(card, wholes, scans), passed_over)
@@ -71,6 +73,7 @@ def prepare_case(
         name: InputRecord(
             hashlib.sha256(np.ascontiguousarray(scan.voxels).data).hexdigest(),
             tuple(map(tuple, motions[name].tolist())) if name in motions else None,
+            source.uid_sha256 if isinstance(source := sources[name], Series) else None,
         )
         for name, scan in scans.items()
     }

@@ -14,6 +14,8 @@ class InputRecord:
     """Of the voxels that the network saw."""
     motion: tuple[tuple[float, ...], ...] | None = None
     """How registration moved the image: a 4 × 4 matrix on LPS positions, in millimetres."""
+    series_sha256: str | None = None
+    """Of a DICOM series' UID."""
 
 
 @dataclass(frozen=True)

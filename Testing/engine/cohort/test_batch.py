@@ -18,6 +18,13 @@ from mmef.cli.main import main
 from mmef.review.decisions import Review
 from support import files_limited_to, save_cohort, voxels
 
+# A test run that was started in the background would pass on its deafness to Ctrl-C.
+INTERRUPTIBLE_MMEF = """
+import runpy, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+runpy.run_module("mmef", run_name="__main__")
+"""
+
 
 @pytest.fixture
 def run(calibrated_model, cases, tmp_path):
@@ -119,7 +126,7 @@ def test_after_a_kill_only_the_missing_cases_run(run, calibrated_model, tmp_path
     many = save_cohort(tmp_path / "many", [f"{n:02}" for n in range(16)])
     calibrated_model.save(tmp_path / "model")
     paths = [f"--model={tmp_path}/model", f"--cases={many}", f"--output={tmp_path}/out"]
-    command = [sys.executable, "-m", "mmef", "batch", *paths, "--samples=4"]
+    command = [sys.executable, "-c", INTERRUPTIBLE_MMEF, "batch", *paths, "--samples=4"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and len(list(tmp_path.glob("out/*/case.json"))) < 2:
             time.sleep(0.002)

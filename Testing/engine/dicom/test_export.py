@@ -150,6 +150,15 @@ def test_a_review_of_one_slice(tmp_path, found, study, scan):
     assert labels[9].sum() == labels.sum() > 0
 
 
+def test_a_series_that_only_has_the_same_geometry_is_refused(tmp_path, coded_model, scan):
+    for number in (1, 2):
+        write(tmp_path / str(number), slices_of(scan, number=number))
+    result = mmef.segment(coded_model, {"a": tmp_path / "1"}, samples=0)
+    with pytest.raises(mmef.InputError, match="perhaps of another patient"):
+        export_dicom(result, tmp_path / "2", tmp_path / "out")
+    assert export_dicom(result, tmp_path / "1", tmp_path / "out")
+
+
 def test_refusals_write_nothing(tmp_path, found, study, scan):
     moved, outside = sitk.Image(scan), found.segmentation
     moved.SetOrigin(np.add(scan.GetOrigin(), 0.4).tolist())
