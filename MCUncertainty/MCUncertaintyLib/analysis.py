@@ -37,7 +37,7 @@ class Analysis:
     def of(nodes: ResultNodes, review: Review | None = None) -> "Analysis":
         """With the decisions that were taken on it so far, or else with those of `review`."""
         subject = _subject(nodes)
-        for text in _texts(nodes):
+        for text in nodes.referred_to(_ROLE):
             if (text.GetNodeReference(_SEGMENTATION), text.GetAttribute(_SUBJECT)) == subject:
                 return Analysis(nodes, text)
             if not Analysis(nodes, text).review.decisions:  # Of another fusion or other samples.
@@ -154,8 +154,3 @@ def _subject(nodes: ResultNodes) -> tuple[Node, str]:
     run, fusion = nodes.result.run, nodes.result.fusion
     settled = (run.model_sha256, run.samples, run.seed, fusion.trust, fusion.beta)
     return nodes.segmentation, hashlib.sha256(repr(settled).encode()).hexdigest()
-
-
-def _texts(nodes: ResultNodes) -> list[Node]:
-    count = nodes.evidence.GetNumberOfNodeReferences(_ROLE)
-    return list(filter(None, (nodes.evidence.GetNthNodeReference(_ROLE, n) for n in range(count))))

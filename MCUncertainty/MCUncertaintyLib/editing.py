@@ -11,7 +11,7 @@ from mmef.volumes.box import Box, reframe
 from mmef.volumes.grid import Grid
 from mmef.volumes.sampling import sampled_on
 from MMEFSegmentationLib.scene import segments
-from MMEFSegmentationLib.scene.volumes import Node, image_of_labelmap, labelmap_of
+from MMEFSegmentationLib.scene.volumes import Node, image_of_segment, labelmap_of
 
 
 def relabel(
@@ -28,7 +28,7 @@ def relabel(
         key = segments.segment_id(tissue)
         if not segmentation.GetSegment(key):
             segmentation.AddSegment(segments.new_segment(tissue), key)
-        own = _image_of_segment(node, key)
+        own = image_of_segment(node, key)
         filled = Box.around(sitk.GetArrayViewFromImage(own))
         reach = result.grid.box_covering(Grid.of(own).cropped(filled))
         whole = Box.union([box, reach]) if filled.voxels else box
@@ -42,9 +42,3 @@ def relabel(
 def labels_in(node: Node, result: Result, box: Box) -> np.ndarray:
     labels = segments.current_labels(node, result.card)
     return sitk.GetArrayFromImage(sampled_on(result.grid.cropped(box), labels))
-
-
-def _image_of_segment(node: Node, key: str) -> sitk.Image:
-    labelmap = slicer.vtkOrientedImageData()
-    node.GetBinaryLabelmapRepresentation(key, labelmap)
-    return image_of_labelmap(labelmap)

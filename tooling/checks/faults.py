@@ -11,7 +11,7 @@ from mmef.calibration.corruptions import RUINOUS, corrupted
 from mmef.cases import LoadedCase
 from mmef.model.card import Card
 from mmef.volumes.box import Box
-from mmef.volumes.grid import Grid
+from mmef.volumes.grid import Grid, moved
 
 Images = Mapping[str, sitk.Image]
 Variant = tuple[str, Images]
@@ -78,10 +78,6 @@ def random_motion(
     motion[:3, :3] = Rotation.from_rotvec(axis * degrees, degrees=True).as_matrix()
     motion[:3, 3] = centre - motion[:3, :3] @ centre + mm * direction
     return motion
-
-
-def moved(image: sitk.Image, motion: np.ndarray) -> sitk.Image:
-    return Grid.of(image).moved(motion).holding(image)
 
 
 def _centre(image: sitk.Image) -> np.ndarray:

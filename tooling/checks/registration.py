@@ -12,8 +12,8 @@ from mmef.evaluation.overlap import region_dice
 from mmef.inference.inputs import prepare_case
 from mmef.inference.segment import segment_prepared
 from mmef.model.file import Model
-from mmef.volumes.grid import Grid
-from tooling.checks.faults import moved, random_motion
+from mmef.volumes.grid import Grid, moved
+from tooling.checks.faults import random_motion
 from tooling.tables import markdown
 
 MOTIONS = ((0, 0), (15, 10), (200, 30))

@@ -55,10 +55,8 @@ class FindingsSection:
             self._analysis, self._index = analysis, None
         card, review = analysis.result.card, analysis.review
         words = {"accept": _("accepted"), "reject": _("rejected"), "add": _("added"), None: ""}
-        decided = [
-            _("Decision"),
-            *(words[review.choices.get(n)] for n in range(len(review.findings))),
-        ]
+        choices = map(review.choices.get, range(len(review.findings)))
+        decided = [_("Decision"), *(words[each] for each in choices)]
         rows = zip(finding_rows(review.findings, card), decided, strict=True)
         fill_pick_list(self.table, [[row[0], each, *row[1:]] for row, each in rows], self._index)
         if self._index is not None:

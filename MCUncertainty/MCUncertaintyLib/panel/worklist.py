@@ -48,9 +48,10 @@ class WorklistSection:
         if not self._worklist:
             return
         cohort, shown = self._worklist.cohort, self._worklist.open_case
-        self._names = [entry.name for entry in cohort.worst_first]
+        entries = cohort.worst_first
+        self._names = [entry.name for entry in entries]
         rows = [["", _("Case"), _("State"), _("Expected Dice"), _("Why")]]
-        for number, entry in enumerate(cohort.worst_first, 1):
+        for number, entry in enumerate(entries, 1):
             dice = "" if entry.expected_dice is None else f"{entry.expected_dice:.2f}"
             rows.append([str(number), entry.name, entry.state, dice, entry.why])
         picked = self._names.index(shown) if shown else None

@@ -12,7 +12,7 @@ from mmef.dicom.codes import algorithm_name, algorithm_type
 from mmef.model.card import Card
 from mmef.volumes.box import Box
 from mmef.volumes.grid import Grid
-from MMEFSegmentationLib.scene.volumes import Node, image_of_labelmap
+from MMEFSegmentationLib.scene.volumes import Node, image_of_segment
 
 _TYPE = "DICOM.SegmentAlgorithmType"
 _AS_WRITTEN = "MMEF.AsWritten"
@@ -37,9 +37,7 @@ def watch_for_edits() -> None:
 
 def shape_of(node: Node, segment_id: str) -> bytes:
     """With its place. Saving and loading changes extents, but not this."""
-    labelmap = slicer.vtkOrientedImageData()
-    node.GetBinaryLabelmapRepresentation(segment_id, labelmap)
-    image = image_of_labelmap(labelmap)
+    image = image_of_segment(node, segment_id)
     box = Box.around(sitk.GetArrayViewFromImage(image))
     place = np.round(Grid.of(image).cropped(box).origin, 1) + 0.0 if box.voxels else ()
     heading = repr((segment_id, box.shape, [float(each) for each in place])).encode()

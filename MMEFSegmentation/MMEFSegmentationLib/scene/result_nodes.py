@@ -99,8 +99,7 @@ class ResultNodes:
     def result(self) -> Result:
         """As it is fused now."""
         if self._result is None:
-            stored, fusion = result_of(self.evidence.GetText()), self.setting("Fusion")
-            self._result = stored.fuse(fusion["trust"], **fusion) if fusion else stored
+            self._result = self._fused_as_set(result_of(self.evidence.GetText()))
         return self._result
 
     @property
@@ -180,8 +179,7 @@ class ResultNodes:
         """Take a new run on the same volumes. A segmentation that was edited stays as it is."""
         self.evidence.SetText(record)
         vars(self).pop("pet", None)
-        fusion = self.setting("Fusion")
-        self._result = result.fuse(fusion["trust"], **fusion) if fusion else result
+        self._result = self._fused_as_set(result)
         if self.segmentation and segments.is_edited(self.segmentation):
             self._write_tables()
         else:
@@ -193,9 +191,8 @@ class ResultNodes:
         roles: list[str] = []
         self.evidence.GetNodeReferenceRoles(roles)
         for role in roles:
-            count = self.evidence.GetNumberOfNodeReferences(role)
-            for node in [self.evidence.GetNthNodeReference(role, n) for n in range(count)]:
-                if node and f"MMEF.{node.GetAttribute(OURS)}" == role:
+            for node in self.referred_to(role):
+                if f"MMEF.{node.GetAttribute(OURS)}" == role:
                     scene.RemoveNode(node)
         scene.RemoveNode(self.evidence)
 
@@ -226,6 +223,10 @@ class ResultNodes:
         already_moved = node.GetAttribute(MOVED_BY) == json.dumps(run.motion_of(name))
         return image if already_moved else run.placed(name, image)
 
+    def _fused_as_set(self, result: Result) -> Result:
+        fusion = self.setting("Fusion")
+        return result.fuse(fusion["trust"], **fusion) if fusion else result
+
     def _write(self) -> None:
         node = self.segmentation
         if not node or self._leave_if_edited(node):
@@ -251,7 +252,7 @@ class ResultNodes:
         self.adopt(node, "segmentation")
         if fusion := json.loads(node.GetAttribute("MMEF.Fusion") or "{}"):
             self.store("Fusion", fusion)
-            self._result = self.result.fuse(fusion["trust"], **fusion)
+            self._result = self._fused_as_set(self.result)
         self._write_tables()
 
     def _write_tables(self) -> None:
@@ -283,6 +284,10 @@ class ResultNodes:
 
     def part(self, part: str) -> Node:
         return self.evidence.GetNodeReference(f"MMEF.{part}")
+
+    def referred_to(self, role: str) -> list[Node]:
+        places = range(self.evidence.GetNumberOfNodeReferences(role))
+        return list(filter(None, (self.evidence.GetNthNodeReference(role, n) for n in places)))
 
     def setting(self, name: str) -> dict[str, Any]:
         return json.loads(self.evidence.GetAttribute(f"MMEF.{name}") or "{}")

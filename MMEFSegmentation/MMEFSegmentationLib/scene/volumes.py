@@ -114,6 +114,12 @@ def _index_as_reference(labelmap: Any, node: Node) -> None:
         labelmap.SetImageToWorldMatrix(reference)
 
 
+def image_of_segment(node: Node, segment_id: str) -> sitk.Image:
+    labelmap = slicer.vtkOrientedImageData()
+    node.GetBinaryLabelmapRepresentation(segment_id, labelmap)
+    return image_of_labelmap(labelmap)
+
+
 def image_of_labelmap(labelmap: Any) -> sitk.Image:
     if labelmap.IsEmpty() or not labelmap.GetPointData().GetScalars():
         return sitk.Image(1, 1, 1, sitk.sitkUInt8)

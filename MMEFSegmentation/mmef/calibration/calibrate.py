@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mmef.calibration.examples import Example, examples_of
+from mmef.calibration.examples import Example, example_of
 from mmef.calibration.fitting import fit_referral
 from mmef.calibration.judging import Judgement, figures, judge
+from mmef.calibration.widening import CLEAN, variants_of
 from mmef.cases import find_cases
-from mmef.cases.margins import load_cut
-from mmef.checks.refusal import Override
+from mmef.cases.margins import check_margin, load_cut
+from mmef.checks.refusal import ALL, Override
 from mmef.errors import InputError
-from mmef.inference.inputs import prepare_case
-from mmef.inference.segment import check_sampling
+from mmef.inference.segment import check_sampling, segment
 from mmef.model.file import Model, ModelSource, load_model
 from mmef.model.referral import SCORES, WITHOUT_SAMPLES, Referral
 from mmef.progress import Progress, silent
@@ -64,7 +64,7 @@ def calibrate(
     require(score in (None, *offered), f"The score must be one of: {', '.join(offered)}.")
     require(tau is None or 0 <= tau < np.inf, f"τ must be 0 or more. It is {tau}.")
     require(variants is None or 0 <= variants <= 100, "The variants must number from 0 to 100.")
-    require(0 <= cut_margins < np.inf, f"The margin to cut must be 0 mm or more: {cut_margins}.")
+    check_margin(cut_margins)
     stored = None if fit else model.card.referral
     require(fit or stored, f"{model.card.name} has no calibration to measure. Calibrate it first.")
     require(fit or (score, tau) == (None, None), "A score or τ can be chosen only when fitting.")
@@ -83,8 +83,13 @@ def calibrate(
         progress(f"Case {index + 1} of {len(cases)}", index / len(cases))
         try:
             loaded = load_cut(case, cut_margins, seed)
-            prepare_case(model, loaded.images, override=override)  # Before it is spoilt on purpose.
-            examples += examples_of(model, case, loaded, variants, samples, seed, device)
+            for variant, images in variants_of(loaded, case.name, variants, seed):
+                # A spoilt variant must run for its Dice to be known.
+                passed_over = override if variant == CLEAN else ALL
+                result = segment(
+                    model, images, samples=samples, seed=seed, device=device, override=passed_over
+                )
+                examples.append(example_of(case, variant, result, loaded.labels))
         except InputError as error:
             raise InputError(f"Case {case.name}: {error}") from error
 

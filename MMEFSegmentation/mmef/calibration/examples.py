@@ -1,18 +1,16 @@
-"""Running the model on a labelled case and its variants, and keeping what calibration needs."""
+"""What calibration keeps of one run on a labelled case, or on a variant of it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
 
 from mmef.calibration.gain import corrected_ml
-from mmef.calibration.widening import CLEAN, variants
-from mmef.cases import Case, LoadedCase
+from mmef.calibration.widening import CLEAN
+from mmef.cases import Case
 from mmef.evaluation.calibration import auroc
 from mmef.evaluation.overlap import on_grid_of, precision, region_dice, sensitivity
-from mmef.inference.segment import segment
-from mmef.model.file import Model
+from mmef.result.measurements import region_volumes_ml
 from mmef.result.result import Result
 from mmef.review.contours import LOWEST_LEVEL, levels_of
 from mmef.review.findings import find_findings
@@ -54,35 +52,29 @@ class Example:
         return self.variant == CLEAN
 
 
-def examples_of(
-    model: Model, case: Case, loaded: LoadedCase, count: int, samples: int, seed: int, device: str
-) -> Iterator[Example]:
-    labels = loaded.labels
-    for variant, images in variants(loaded, case.name, count, seed):
-        # A spoilt variant must run for its Dice to be known.
-        result = segment(model, images, samples=samples, seed=seed, device=device, override="all")
-        yield Example(
-            case.name,
-            case.patient,
-            variant,
-            region_dice(result.segmentation, labels, model.card),
-            scores_of(result),
-            {region: _volumes(result, region, labels) for region in model.card.scored_regions},
-            _voxelwise(result, labels),
-            corrected_ml(result, find_findings(result), labels) if variant == CLEAN else None,
-        )
+def example_of(case: Case, variant: str, result: Result, labels: sitk.Image) -> Example:
+    true_ml = region_volumes_ml(labels, result.card)
+    return Example(
+        case.name,
+        case.patient,
+        variant,
+        region_dice(result.segmentation, labels, result.card),
+        scores_of(result),
+        {region: _volumes(result, region, true) for region, true in true_ml.items()},
+        _voxelwise(result, labels),
+        corrected_ml(result, find_findings(result), labels) if variant == CLEAN else None,
+    )
 
 
-def _volumes(result: Result, region: str, labels: sitk.Image) -> Volumes:
-    true, levels = sitk.GetArrayViewFromImage(labels), levels_of(result, region)
-    count = np.isin(true[Box.around(true).slices], result.card.scored_regions[region]).sum()
+def _volumes(result: Result, region: str, true_ml: float) -> Volumes:
+    levels = levels_of(result, region)
 
     def reaching(where: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
         values = np.sort(levels.probability[where & (levels.probability >= LOWEST_LEVEL)])
         return (len(values) - np.searchsorted(values, thresholds)) * levels.grid.voxel_ml
 
     return Volumes(
-        float(count * Grid.of(labels).voxel_ml),
+        true_ml,
         reaching(levels.found, 1 - LEVELS),
         reaching(~levels.found, LEVELS) + levels.found.sum() * levels.grid.voxel_ml,
         result.sample_summary.volumes_ml[region] if result.sample_summary else (),

@@ -14,7 +14,7 @@ _OF_ALL = {"noise": (noise, 0.3), "motion": (motion, 0.6), "thick slices": (thic
 """What befalls a whole examination, each with its greatest severity."""
 
 
-def variants(
+def variants_of(
     case: LoadedCase, name: str, count: int, seed: int
 ) -> Iterator[tuple[str, dict[str, sitk.Image]]]:
     """The case as it is, and `count` variants: fewer modalities, one spoilt, or all degraded."""

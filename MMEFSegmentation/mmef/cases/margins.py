@@ -6,6 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from mmef.cases.case import Case, LoadedCase
+from mmef.records import require
 from mmef.volumes.box import Box
 from mmef.volumes.grid import Grid
 
@@ -16,6 +17,10 @@ def cut_box(grid: Grid, tumour: Box, most_mm: float, rng: np.random.Generator) -
     if not tumour.voxels:  # Keep the middle, so that something is left.
         tumour = Box.between(np.multiply(grid.box.shape, 1 / 4), np.multiply(grid.box.shape, 3 / 4))
     return Box.between(np.minimum(low, tumour.start), np.maximum(grid.box.stop - high, tumour.stop))
+
+
+def check_margin(most_mm: float) -> None:
+    require(0 <= most_mm < np.inf, f"The margin to cut must be 0 mm or more: {most_mm}.")
 
 
 def load_cut(case: Case, most_mm: float, seed: int = 0) -> LoadedCase:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from mmef.cases import find_cases
-from mmef.cases.margins import load_cut
+from mmef.cases.margins import check_margin, load_cut
 from mmef.checks.refusal import Override
 from mmef.errors import InputError
 from mmef.evaluation.overlap import region_dice
@@ -17,7 +17,6 @@ from mmef.evaluation.scoring import ALL, Scores, mean_of_defined, score
 from mmef.inference.segment import check_sampling, segment
 from mmef.model.file import Model, ModelSource, load_model
 from mmef.progress import Progress, silent
-from mmef.records import require
 
 RESAMPLES = 2000
 MAX_MODALITIES_FOR_ALL_SUBSETS = 5
@@ -98,7 +97,7 @@ def evaluate(
 ) -> Evaluation:
     model = load_model(model)
     check_sampling(model, samples, seed)
-    require(0 <= cut_margins < np.inf, f"The margin to cut must be 0 mm or more: {cut_margins}.")
+    check_margin(cut_margins)
     cases = find_cases(data, model.card)
     scores = {}
     subsets: dict[tuple[str, ...], dict[str, dict[str, float]]] = {

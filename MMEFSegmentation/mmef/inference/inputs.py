@@ -22,7 +22,7 @@ from mmef.model.file import ModelSource, load_model
 from mmef.records import require
 from mmef.result.run import InputRecord
 from mmef.volumes.box import Box
-from mmef.volumes.grid import Grid
+from mmef.volumes.grid import Grid, moved
 from mmef.volumes.prepare import (
     MAX_MODEL_VOXELS,
     Averaged,
@@ -82,14 +82,19 @@ def prepare_case(
 
 def prepare_inputs(card: Card, images: Images, roi: Grid | None = None) -> dict[str, Scan]:
     """The scans alone, and unchecked."""
-    return scans_of(card, average_inputs(card, images)[0], roi)
+    return scans_of(card, average_inputs(card, resolve_sources(card, images))[0], roi)
 
 
 def average_inputs(
-    card: Card, images: Images, mask: VolumeSource | None = None, register: bool = False
+    card: Card,
+    sources: Mapping[str, VolumeSource],
+    mask: VolumeSource | None = None,
+    register: bool = False,
 ) -> tuple[dict[str, Averaged], dict[str, np.ndarray]]:
-    """Each image on the model's lattice, and the motion of each that was registered."""
-    sources = resolve_sources(card, images)
+    """Each image on the model's lattice, and the motion of each that was registered.
+
+    `sources` are resolved, and in the model's order.
+    """
     _each(sources, lambda name: _check_header(sources[name], card))
     inside = None if mask is None else _named("mask", lambda _: Mask.of(read_volume(mask)))
     first, *others = sources
@@ -104,7 +109,7 @@ def average_inputs(
     unmoved = _each(read, lambda name: averaged(name, read[name]))
     motions = _each(others, lambda name: find_motion(unmoved[first], unmoved[name], card.lattice))
     for name, motion in motions.items():
-        read[name] = Grid.of(read[name]).moved(motion).holding(read[name])
+        read[name] = moved(read[name], motion)
     return _each(read, lambda name: averaged(name, read[name], inside)), motions
 
 

@@ -214,6 +214,9 @@ class Card:
         )
         return {name: found[name] for name in self.modality_names if name in found}
 
+    def class_name(self, label: int) -> str:
+        return self.class_names[self.labels.index(label)]
+
     def class_index(self, name: str) -> int:
         for index, known in enumerate(self.class_names):
             if known.casefold() == str(name).casefold():

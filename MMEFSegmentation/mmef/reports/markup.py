@@ -58,8 +58,8 @@ def table(
     return element("table", line("th", header), *(line("td", row) for row in rows))
 
 
-def picture(content: bytes, description: str, kind: str = "png") -> Markup:
-    source = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+def picture(content: bytes, description: str) -> Markup:
+    source = f"data:image/png;base64,{base64.b64encode(content).decode()}"
     return Markup(f'<img alt="{escape(description)}" src="{source}">')
 
 

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
 import SimpleITK as sitk
 
-from mmef.volumes.grid import Grid
+from mmef.volumes.grid import Grid, moved
 
 
 @dataclass(frozen=True)
@@ -40,4 +39,4 @@ class Run:
     def placed(self, modality: str, image: sitk.Image) -> sitk.Image:
         """An input, moved as registration moved it."""
         motion = self.motion_of(modality)
-        return Grid.of(image).moved(np.array(motion)).holding(image) if motion else image
+        return moved(image, motion) if motion else image

@@ -69,7 +69,7 @@ def verdict_of(result: Result) -> Verdict:
 
 def region_title(card: Card, region: str) -> str:
     first, *others = card.scored_regions[region]
-    plain = region if others else card.class_names[card.labels.index(first)]
+    plain = region if others else card.class_name(first)
     return card.region_titles.get(region, plain)
 
 

@@ -13,7 +13,7 @@ Rows = list[list[str]]
 
 
 def finding_title(finding: Finding, card: Card) -> str:
-    tissue, rival = _class_name(card, finding.tissue), _class_name(card, finding.rival)
+    tissue, rival = card.class_name(finding.tissue), card.class_name(finding.rival)
     return {
         "lesion": "Lesion",
         "boundary": f"Doubtful edge of {tissue}" + f" with {rival}" * bool(finding.rival),
@@ -43,7 +43,7 @@ def finding_rows(findings: Sequence[Finding], card: Card) -> Rows:
 
 def finding_details(finding: Finding, card: Card) -> str:
     """What the modalities say of it, and what each decision would do."""
-    tissue, rival = _class_name(card, finding.tissue), _class_name(card, finding.rival)
+    tissue, rival = card.class_name(finding.tissue), card.class_name(finding.rival)
     sides = {"For": finding.supporting, "Against": finding.dissenting}
     said = [f"{side}: {_titles(names, card)}." for side, names in sides.items() if names]
     said += [] if finding.suv_max is None else [f"SUVmax {finding.suv_max:.1f}."]
@@ -81,7 +81,3 @@ def remarks(verdict: Verdict) -> list[str]:
 
 def _titles(modalities: Sequence[str], card: Card) -> str:
     return ", ".join(card.modality(name).display_name for name in modalities)
-
-
-def _class_name(card: Card, label: int) -> str:
-    return card.class_names[card.labels.index(label)]

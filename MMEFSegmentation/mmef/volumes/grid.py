@@ -98,22 +98,17 @@ class Grid:
         """The grid's own voxels that `other` reaches into."""
         return self.box_covering(other) & self.box
 
-    def moved(self, motion: ArrayLike) -> Grid:
-        """After a rigid motion: a 4 × 4 matrix on positions."""
-        matrix = np.asarray(motion)
-        x, y, z = (matrix @ [*self.origin, 1])[:3].tolist()
-        direction = matrix[:3, :3] @ np.reshape(self.direction, (3, 3))
-        return replace(self, origin=(x, y, z), direction=tuple(direction.ravel().tolist()))
-
     def image(self, voxels: np.ndarray) -> sitk.Image:
-        return self._place(sitk.GetImageFromArray(voxels))
-
-    def holding(self, image: sitk.Image) -> sitk.Image:
-        """The same voxels, lying on this grid."""
-        return self._place(sitk.Image(image))
-
-    def _place(self, image: sitk.Image) -> sitk.Image:
+        image = sitk.GetImageFromArray(voxels)
         image.SetSpacing(self.spacing)
         image.SetOrigin(self.origin)
         image.SetDirection(self.direction)
         return image
+
+
+def moved(image: sitk.Image, motion: ArrayLike) -> sitk.Image:
+    """The same voxels after a rigid motion: a 4 × 4 matrix on positions."""
+    matrix, copy = np.asarray(motion), sitk.Image(image)
+    copy.SetOrigin((matrix @ [*image.GetOrigin(), 1])[:3].tolist())
+    copy.SetDirection((matrix[:3, :3] @ np.reshape(image.GetDirection(), (3, 3))).ravel().tolist())
+    return copy

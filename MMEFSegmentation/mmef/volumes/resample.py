@@ -6,6 +6,7 @@ from scipy import sparse
 
 from mmef.volumes.box import Box
 from mmef.volumes.grid import TOLERANCE, Grid
+from mmef.volumes.sampling import sampled_on
 
 
 def resample(voxels: np.ndarray, source: Grid, target: Grid, fill: float = 0.0) -> np.ndarray:
@@ -67,8 +68,5 @@ def _resample_oblique(voxels: np.ndarray, source: Grid, target: Grid, fill: floa
     # Point samples of a finer image would keep its noise, so eight are averaged.
     shrinking = min(target.spacing) > 1.3 * min(source.spacing)
     fine = target.subdivided(2) if shrinking else target
-    geometry = (fine.origin, fine.spacing, fine.direction)
-    image = sitk.Resample(
-        source.image(voxels), fine.size, sitk.Transform(), sitk.sitkLinear, *geometry, fill
-    )
+    image = sampled_on(fine, source.image(voxels), sitk.sitkLinear, fill)
     return sitk.GetArrayFromImage(sitk.BinShrink(image, [2] * 3) if shrinking else image)

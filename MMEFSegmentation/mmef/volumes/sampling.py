@@ -6,7 +6,7 @@ from mmef.volumes.grid import Grid
 
 
 def sampled_on(
-    grid: Grid, image: sitk.Image, interpolator: int = sitk.sitkNearestNeighbor
+    grid: Grid, image: sitk.Image, interpolator: int = sitk.sitkNearestNeighbor, fill: float = 0
 ) -> sitk.Image:
     geometry = (grid.origin, grid.spacing, grid.direction)
-    return sitk.Resample(image, grid.size, sitk.Transform(), interpolator, *geometry)
+    return sitk.Resample(image, grid.size, sitk.Transform(), interpolator, *geometry, fill)

@@ -9,7 +9,7 @@ from mmef.calibration.examples import LEVELS, Example, Volumes
 from mmef.calibration.fitting import fit_referral, risk_coverage
 from mmef.calibration.gain import corrected_ml
 from mmef.calibration.judging import coverage, figures, judge
-from mmef.calibration.widening import CLEAN, variants
+from mmef.calibration.widening import CLEAN, variants_of
 from mmef.cases import LoadedCase
 from mmef.cli.main import main
 from mmef.review.scores import dice_curve
@@ -59,7 +59,7 @@ def test_the_gain_counts_only_errors_in_the_findings(result):
 
 def test_variants_are_seeded_and_spoilt(images, result):
     def contents(seed):
-        made = variants(LoadedCase(images, result.segmentation), "one", 6, seed)
+        made = variants_of(LoadedCase(images, result.segmentation), "one", 6, seed)
         return [b"".join(voxels(each).tobytes() for each in own.values()) for _, own in made]
 
     assert contents(0) == contents(0) != contents(1)

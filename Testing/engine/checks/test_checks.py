@@ -13,8 +13,9 @@ from mmef.checks.refusal import CheckError
 from mmef.evaluation.overlap import dice, on_grid_of
 from mmef.inference.inputs import prepare_case
 from mmef.phantoms import body_phantom, brain_phantom
+from mmef.volumes.grid import moved
 from support import SHARED, voxels
-from tooling.checks.faults import moved, random_motion
+from tooling.checks.faults import random_motion
 
 BRAIN, SARCOMA = mmef.load_model("brain-glioma"), mmef.load_model("sarcoma-petct")
 
