@@ -56,11 +56,11 @@ def exporting(cohort: Cohort, destination: str | os.PathLike[str]) -> Generator[
 
 def _labelled(cohort: Cohort, entry: Entry) -> LoadedCase:
     """As the model saw it. The labels say nothing of what lies outside a region of interest."""
-    inputs, images = entry.case.inputs, {}
+    inputs, result, images = entry.case.inputs, cohort.result(entry.name), {}
     mask = read_volume(inputs.mask) != 0 if inputs.mask else None
-    for name, image in cohort.images(entry.name, cohort.result(entry.name)).items():
-        if inputs.roi:
-            image = image[Grid.of(image).overlap(inputs.roi).slices[::-1]]
+    for name, image in cohort.images(entry.name, result).items():
+        if roi := result.run.roi:
+            image = image[Grid.of(image).overlap(roi).slices[::-1]]
         if mask is not None:
             inside = sitk.Resample(mask, image, interpolator=sitk.sitkNearestNeighbor)
             image = sitk.Mask(image, inside)

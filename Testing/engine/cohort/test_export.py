@@ -5,6 +5,7 @@ import mmef
 from mmef import InputError
 from mmef.calibration.calibrate import calibrate
 from mmef.cases import find_cases
+from mmef.phantoms import body_phantom
 from mmef.review.decisions import Review
 from mmef.training.recipe import Recipe, Schedule
 from mmef.training.trainer import train
@@ -42,3 +43,15 @@ def test_reviewed_cases_train_and_calibrate(model, cases, tmp_path):
     with pytest.raises(InputError, match=r"Case two: .* have changed"):
         mmef.export_reviewed(cohort, tmp_path / "again")
     assert not (tmp_path / "again").exists()
+
+
+def test_a_whole_body_pet_is_exported_only_where_it_was_segmented(tmp_path):
+    images = body_phantom(0, (100, 80, 100), (4.0, 4.0, 9.0)).images
+    (tmp_path / "in/one").mkdir(parents=True)
+    write_volume(images["ct"][25:75, 20:60, 40:60], tmp_path / "in/one/ct.nii.gz")
+    write_volume(images["pet"], tmp_path / "in/one/pet.nii.gz")
+    cohort = mmef.batch("sarcoma-petct", tmp_path / "in", tmp_path / "out", samples=0)
+    cohort.sign_off("one", cohort.result("one").segmentation, Review(()))
+    mmef.export_reviewed(cohort, tmp_path / "set")
+    pet = mmef.read_volume(tmp_path / "set/one/pet.nii.gz")
+    assert np.multiply(pet.GetSize(), pet.GetSpacing()) == pytest.approx((200, 160, 180), abs=8)
