@@ -10,7 +10,7 @@ from MCUncertaintyLib.panel.case import CaseSection
 from MCUncertaintyLib.panel.findings import FindingsSection
 from MCUncertaintyLib.panel.maps import MapsSection
 from MCUncertaintyLib.panel.worklist import WorklistSection
-from mmef.errors import InputError
+from mmef.errors import InputError, explained
 from MMEFSegmentationLib.panel.parts import Widget, paragraph, single_shot_timer
 from MMEFSegmentationLib.panel.running import RunningSection
 from MMEFSegmentationLib.scene.result_nodes import RESULT_CHANGED_EVENT, ResultNodes
@@ -87,5 +87,5 @@ class Panel:
         try:
             action()
         except (InputError, OSError) as error:
-            self.running.report(str(error))
+            self.running.report(explained(error))
         self.refresh()

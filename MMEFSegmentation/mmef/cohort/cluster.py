@@ -19,7 +19,7 @@ def run_on_cluster(
     """Each with its error, if any, as they finish. A lost worker's cases go to another."""
     require(
         importlib.util.find_spec("distributed"),
-        "A scheduler needs Dask. Install it with: pip install 'mmef[dask]'",
+        "A scheduler needs Dask. Install it with: pip install distributed",
     )
     import distributed
 
